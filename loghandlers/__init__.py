@@ -1,0 +1,1 @@
+"""Logging handlers that many processes can share."""

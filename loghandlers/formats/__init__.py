@@ -1,0 +1,1 @@
+"""Between plain data and bytes. No locks, no paths."""

@@ -1,0 +1,1 @@
+"""One file per handler: options in, parts wired together."""

@@ -1,0 +1,1 @@
+"""Reading and tidying logs while their writers run, one file per job."""

@@ -1,0 +1,1 @@
+"""From a LogRecord to plain data. No I/O."""

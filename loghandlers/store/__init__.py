@@ -1,0 +1,1 @@
+"""From bytes to disk, safely. Knows neither logging nor any one format."""
