@@ -1,0 +1,98 @@
+"""Reads a trace twice: its origin and its names can come after the events that need them."""
+
+from collections.abc import Iterator
+from typing import IO, NamedTuple
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.trace.decoding import Event
+from loghandlers.formats.trace.pairs import pair, unfinished
+from loghandlers.formats.trace.scanner import Scanner
+from loghandlers.formats.trace.times import EARLIEST_EPOCH_US, declared_base_ns, span_ns
+from loghandlers.formats.trace.tracks import Id, Lane, Tracks, ids_of
+
+
+class Outline(NamedTuple):
+    """A whole file in a few numbers."""
+
+    base_ns: int | None  # the origin of its times, since the epoch; None if it does not say
+    first_ns: int | None  # the earliest start, from that origin; None if there are no events
+    last_ns: int  # the latest end
+    fractional: bool  # some time is not a whole microsecond
+    has_pairs: bool
+    untimed: int  # events that are left out, for want of a phase or a time
+    rank: int | None  # as PyTorch's profiler notes it
+    shares_names: bool  # it is from our handlers, where one name is one track in every file
+
+
+class TraceReader:
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.tracks = Tracks()
+        self.outline = self._survey()
+
+    def batches(self, base_ns: int) -> Iterator[list[Event]]:
+        """The events but for metadata, with `ts` and `dur` in whole nanoseconds, and `base_ns` added."""
+        for batch in self._scanner().batches():
+            events = []
+            for event in batch:
+                if event.get("ph") != "M" and (span := span_ns(event)):
+                    event["ts"] = base_ns + span[0]
+                    if event["ph"] == "X":
+                        event["dur"] = span[1] - span[0]
+                    if "args" in event and not isinstance(event["args"], dict):
+                        event["args"] = {"value": event["args"]}
+                    events.append(event)
+            yield events
+
+    def _scanner(self) -> Scanner:
+        self._stream.seek(0)
+        return Scanner(self._stream)
+
+    def _survey(self) -> Outline:
+        scanner = self._scanner()
+        declared = first = last = None
+        fractional = has_pairs = False
+        untimed = 0
+        for batch in scanner.batches():
+            for event in batch:
+                if event.get("ph") == "M":
+                    self.tracks.note(event)
+                    declared = declared_base_ns(event) if declared is None else declared
+                elif span := span_ns(event):
+                    start, end = span
+                    first = start if first is None or start < first else first
+                    last = end if last is None or end > last else last
+                    fractional = fractional or bool(start % 1000 or end % 1000)
+                    has_pairs = has_pairs or event["ph"] in ("B", "E")
+                elif event:  # TensorFlow ends its array with {}
+                    untimed += 1
+        if scanner.lacks_array:
+            raise LogFileError('not a Chrome trace: the object has no "traceEvents" array')
+        if untimed and first is None:
+            raise LogFileError('not a Chrome trace: nothing in the array has both "ph" and "ts"')
+        base = scanner.base_ns if declared is None else declared
+        if base is None and (first is None or first >= EARLIEST_EPOCH_US * 1000):
+            base = 0
+        fractional = fractional or bool(base and base % 1000)
+        return Outline(base, first, last or 0, fractional, has_pairs, untimed, scanner.rank, declared == 0)
+
+
+class LaneEvents:
+    """The events of a log's files, lane by lane, with each begin and end made one, even across files."""
+
+    def __init__(self) -> None:
+        self._begun: dict[Lane, list[Event]] = {}
+
+    def read(self, reader: TraceReader, base_ns: int) -> Iterator[tuple[Lane, list[Event]]]:
+        for batch in reader.batches(base_ns):
+            by_ids: dict[tuple[Id, Id], list[Event]] = {}
+            for event in batch:
+                by_ids.setdefault(ids_of(event), []).append(event)
+            for ids, events in by_ids.items():
+                lane = reader.tracks.lane(*ids)
+                yield lane, pair(events, self._begun.setdefault(lane, []))
+
+    def finish(self, end_ns: int) -> Iterator[tuple[Lane, list[Event]]]:
+        for lane, begun in self._begun.items():
+            if begun:
+                yield lane, unfinished(begun, end_ns)

@@ -1,0 +1,149 @@
+"""Finds the events in a Chrome trace of any size, whole, cut or still growing."""
+
+import codecs
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, NoReturn
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.trace.decoding import TOO_LONG, Event, decode_many, decode_one, measure
+from loghandlers.limits import MAX_RECORD_BYTES
+
+CHUNK_BYTES = 1 << 16  # larger chunks are slower: their events no longer fit the processor's cache
+
+_ARRAY_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
+_BASE_KEY = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})\D')
+_RANK_KEY = re.compile(rb'"distributedInfo"\s*:\s*\{[^{}]{0,200}?"rank"\s*:\s*(\d{1,9})\D')
+_KEY_BYTES = 512  # kept from one chunk to the next, so that a key is found wherever the chunks part
+
+_BETWEEN_EVENTS = re.compile(rb"\}\s*,\s*\{")
+# Brackets may come and go in the array form, where writers overwrite the last one.
+_GAP_IN_ARRAY = re.compile(rb"[\s,\[\]]*")
+_GAP_IN_OBJECT = re.compile(rb"[\s,]*")
+
+
+def _refuse(error: LogFileError) -> NoReturn:
+    raise error
+
+
+class Scanner:
+    """Reads the array form, `[{...}, ...]`, and the object form, `{"traceEvents": [{...}, ...]}`.
+
+    A torn last event is left unread. Any other bad event goes to `on_bad`, which raises by default.
+    A later scanner that is given this one's `offset` goes on where this one stopped.
+    """
+
+    def __init__(
+        self, stream: IO[bytes], offset: int = 0, on_bad: Callable[[LogFileError], None] = _refuse
+    ) -> None:
+        self.offset = offset  # the end of the last event that was yielded or stepped over
+        self.base_ns: int | None = None  # these two are keys of the object form, before or after the array
+        self.rank: int | None = None
+        self.lacks_array = False
+        self._stream = stream
+        self._on_bad = on_bad
+        self._buffer = b""
+        self._start = 0  # where the buffer begins in the stream
+        self._gap = _GAP_IN_ARRAY
+
+    def batches(self) -> Iterator[list[Event]]:
+        """The events, in file order. `offset` is up to date at each batch, which may be empty."""
+        if not self._enter_array():
+            return
+        if self.offset:
+            self._stream.seek(self.offset)
+            self._buffer, self._start = b"", self.offset
+        more = True
+        while more:
+            more = self._fill()
+            before = self.offset
+            events = (more and self._take_many()) or self._take_each(last=not more)
+            if self.offset != before:
+                yield events
+            self._drop(self._skip_gap(0))
+            if self._buffer.startswith(b"]"):
+                self._read_keys(until_array=False)
+                return
+
+    def _enter_array(self) -> bool:
+        while len(self._buffer) < len(codecs.BOM_UTF8) and self._fill():
+            pass
+        if codecs.BOM_UTF8.startswith(self._buffer[:3]):
+            self._drop(len(self._buffer[:3]))
+        while not self._buffer or self._buffer[:1].isspace():
+            self._drop(len(self._buffer) - len(self._buffer.lstrip()))
+            if not self._buffer and not self._fill():
+                return False
+        if self._buffer.startswith(
+            (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, b"[\0", b"{\0", b"\0[", b"\0{")
+        ):
+            raise LogFileError("the trace is in UTF-16, which no viewer reads; save it as UTF-8")
+        if self._buffer.startswith(b"{"):
+            self._gap = _GAP_IN_OBJECT
+            self.lacks_array = not self._read_keys(until_array=True)
+            return not self.lacks_array
+        if not self._buffer.startswith(b"["):
+            raise LogFileError("not a Chrome trace, which begins with [ or {", byte=self._start)
+        return True
+
+    def _read_keys(self, *, until_array: bool) -> bool:
+        """Pass over the object's other keys, whose values can be huge, and note the few that matter."""
+        while True:
+            array = _ARRAY_KEY.search(self._buffer) if until_array else None
+            end = array.end() if array else len(self._buffer)
+            if base := _BASE_KEY.search(self._buffer, 0, end):
+                self.base_ns = int(base[1])
+            if rank := _RANK_KEY.search(self._buffer, 0, end):
+                self.rank = int(rank[1])
+            self._drop(end if array else max(0, end - _KEY_BYTES))
+            if array or not self._fill():
+                return bool(array)
+
+    def _take_many(self) -> list[Event] | None:
+        """Guess where the buffer's last whole event ends. A wrong guess does not parse."""
+        start, brace = self._skip_gap(0), len(self._buffer)
+        while (brace := self._buffer.rfind(b"}", start, brace)) > 0:
+            if _BETWEEN_EVENTS.match(self._buffer, brace):
+                events = decode_many(self._buffer[start : brace + 1])
+                if events:
+                    self._consume(brace + 1)
+                return events
+        return None
+
+    def _take_each(self, *, last: bool) -> list[Event]:
+        text = self._buffer.decode("latin-1")
+        events = []
+        end = 0
+        while (start := self._skip_gap(end)) < len(text) and text[start] != "]":
+            extent = measure(text, start, last=last)
+            if extent is None:
+                if len(text) - start > MAX_RECORD_BYTES:
+                    self._on_bad(LogFileError(TOO_LONG, byte=self._start + start))
+                    end = len(text)
+                break
+            try:
+                events.append(decode_one(self._buffer[start : extent.end], extent.fault))
+            except ValueError as error:
+                self._on_bad(LogFileError(str(error), byte=self._start + start))
+            end = extent.end
+        if end:
+            self._consume(end)
+        return events
+
+    def _skip_gap(self, position: int) -> int:
+        gap = self._gap.match(self._buffer, position)
+        return gap.end() if gap else position
+
+    def _fill(self) -> bool:
+        # Doubling keeps one long event from being measured once per chunk.
+        chunk = self._stream.read(max(CHUNK_BYTES, min(len(self._buffer), MAX_RECORD_BYTES // 4)))
+        self._buffer += chunk
+        return bool(chunk)
+
+    def _consume(self, length: int) -> None:
+        self._drop(length)
+        self.offset = self._start
+
+    def _drop(self, length: int) -> None:
+        self._buffer = self._buffer[length:]
+        self._start += length

@@ -1,0 +1,69 @@
+"""Times in a trace are microseconds from an origin. Readers use whole nanoseconds, which add exactly."""
+
+import math
+
+from loghandlers.formats.trace.decoding import Event
+
+BASE_KEY = "start_time_since_epoch_in_micros"  # smdebug's and Horovod's origin, in the args of a first event
+EARLIEST_EPOCH_US = 10**15  # September 2001; no clock that starts at boot gets this far
+_LATEST_NS = 2**63 - 1
+
+
+def to_ns(microseconds: object) -> int:
+    """Raises ValueError for anything but a number in range, or text that spells one."""
+    if isinstance(microseconds, str):
+        microseconds = float(microseconds)
+    if type(microseconds) is int:
+        ns = microseconds * 1000
+    elif type(microseconds) is float and math.isfinite(microseconds):
+        whole = int(microseconds)
+        ns = whole * 1000 + round((microseconds - whole) * 1000)
+    else:
+        raise ValueError("not a time")
+    if abs(ns) > _LATEST_NS:
+        raise ValueError("not a time")
+    return ns
+
+
+def span_ns(event: Event) -> tuple[int, int] | None:
+    """An event's start and end, or None if it has no phase or no time, so that no viewer shows it."""
+    try:
+        start = to_ns(event["ts"])
+        if event["ph"] == "X":
+            return start, start + max(0, to_ns(event["dur"]))
+    except (KeyError, ValueError):
+        return None
+    return (start, start) if isinstance(event["ph"], str) else None
+
+
+def declared_base_ns(metadata: Event) -> int | None:
+    try:
+        return to_ns(metadata["args"][BASE_KEY])
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def set_whole_us(event: Event, start_ns: int, end_ns: int) -> None:
+    """Round both ends, and not the duration: then what was inside another slice stays inside it."""
+    event["ts"] = (start_ns + 500) // 1000
+    if event["ph"] == "X":
+        event["dur"] = (end_ns + 500) // 1000 - event["ts"]
+
+
+def set_fractional_us(event: Event, start_ns: int, end_ns: int) -> None:
+    event["ts"] = _us(start_ns)
+    if event["ph"] == "X":
+        event["dur"] = _us(end_ns - start_ns)
+
+
+def set_epoch_us(event: Event, start_ns: int, end_ns: int) -> None:
+    """A float holds an epoch time to a quarter of a microsecond, so here too the ends are rounded."""
+    event["ts"] = _us(start_ns)
+    if event["ph"] == "X":
+        event["dur"] = (
+            _us(end_ns) - event["ts"] if start_ns > EARLIEST_EPOCH_US * 1000 else _us(end_ns - start_ns)
+        )
+
+
+def _us(ns: int) -> int | float:
+    return ns / 1000 if ns % 1000 else ns // 1000
