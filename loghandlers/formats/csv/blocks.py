@@ -1,0 +1,133 @@
+"""Cut CSV text into blocks of whole records, with string operations that run at the speed of C."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from loghandlers.errors import LogFileError
+from loghandlers.limits import MAX_RECORD_BYTES
+
+BLOCK_BYTES = 1 << 17
+LINE = re.compile(r"([^\r\n]*+)(\r\n|\n|\r)")
+
+
+class Block(NamedTuple):
+    """Some records. In `bare` each delimiter and line end is a real one, because the quoted cells are out.
+
+    Each `"` in `bare` stands for the next item of `quoted`: a cell with its quotes, or a lone
+    quote from the middle of a cell, which is an ordinary character.
+    """
+
+    text: str
+    bare: str
+    quoted: list[str]
+
+    def fill(self, bare: str) -> str:
+        """The text of `bare`, which is this block's, edited anywhere but at its quotes."""
+        if not self.quoted:
+            return bare
+        parts = [""] * (2 * len(self.quoted) + 1)
+        parts[0::2] = bare.split('"')
+        parts[1::2] = self.quoted
+        return "".join(parts)
+
+    def records(self) -> Iterator[tuple["Block", str]]:
+        """Each record, and its line end."""
+        taken = 0
+        for bare, end in LINE.findall(self.bare):
+            quoted = self.quoted[taken : taken + bare.count('"')]
+            taken += len(quoted)
+            yield Block(Block("", bare, quoted).fill(bare), bare, quoted), end
+
+    def is_regular(self, delimiter: str, width: int, terminator: str) -> bool:
+        """Whether each record has `width` cells and ends in `terminator`. May say no when unsure."""
+        if not delimiter.isascii():
+            return False
+        shape = self.bare.encode("utf-8", "surrogatepass").translate(None, _all_but(delimiter))
+        row = (delimiter * (width - 1) + terminator).encode()
+        rows = len(shape) // len(row)
+        return shape == row * rows and (len(terminator) == 1 or self.bare.count(terminator) == rows)
+
+    def has_blank_row(self, delimiter: str, terminator: str) -> bool:
+        """Of a regular block."""
+        blank = f"[ {re.escape(delimiter)}]*+{terminator}"
+        return bool(re.match(blank, self.bare) or re.search(terminator[-1] + blank, self.bare))
+
+    def ends_in_open_quote(self, delimiter: str) -> bool:
+        """Of one record."""
+        return self.bare.rpartition(delimiter)[2] == '"' and self.quoted[-1].count('"') % 2 == 1
+
+    def cells(self, delimiter: str) -> list[str]:
+        """Of one record: its cells as they are spelled, quotes and all."""
+        quoted = iter(self.quoted)
+        return [re.sub('"', lambda _: next(quoted), cell) for cell in self.bare.split(delimiter)]
+
+
+def mask(text: str, delimiter: str) -> Block:
+    """All of `text`, which starts where a record does, as a block."""
+    if '"' not in text:
+        return Block(text, text, [])
+    parts = _quoted_cell(delimiter).split(text)
+    return Block(text, '"'.join(parts[0::2]), parts[1::2])
+
+
+def split(text: str, delimiter: str) -> tuple[Block, Block]:
+    """The records of `text` that have their line end, and the rest."""
+    _, bare, quoted = mask(text, delimiter)
+    end = max(bare.rfind("\n"), bare.rfind("\r", 0, len(bare) - 1)) + 1  # a last CR may be half of CRLF
+    kept = len(quoted) - bare.count('"', end)
+    rest = Block("", bare[end:], quoted[kept:])
+    rest = rest._replace(text=rest.fill(rest.bare))
+    return Block(text[: len(text) - len(rest.text)], bare[:end], quoted[:kept]), rest
+
+
+def is_blank(bare: str, delimiter: str) -> bool:
+    return not bare.strip(delimiter + " ")
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") or text.count("\r")
+
+
+class Splitter:
+    """Turns pieces of text into blocks. When they run out, `rest` is what had no line end."""
+
+    def __init__(self, delimiter: str, terminator: str) -> None:
+        self._delimiter = delimiter
+        self._terminator = terminator
+        self.rest = Block("", "", [])
+
+    def blocks(self, pieces: Iterable[str]) -> Iterator[Block]:
+        waiting: list[str] = []
+        size = 0
+        for piece in pieces:
+            waiting.append(piece)
+            size += len(piece)
+            held = len(self.rest.text)
+            if size >= held or size + held > MAX_RECORD_BYTES + BLOCK_BYTES:  # a long record is tried seldom
+                yield from self._take(waiting)
+                waiting, size = [], 0
+        if size:
+            yield from self._take(waiting)
+        if self._terminator == "\r" and self.rest.bare.endswith("\r"):
+            last, self.rest = self.rest, Block("", "", [])
+            yield last
+
+    def _take(self, pieces: list[str]) -> Iterator[Block]:
+        block, self.rest = split("".join([self.rest.text, *pieces]), self._delimiter)
+        if block.text:
+            yield block
+        if len(self.rest.text) > MAX_RECORD_BYTES:
+            raise LogFileError("a row is longer than 16 MiB; look for a quote that is never closed")
+
+
+@cache
+def _quoted_cell(delimiter: str) -> re.Pattern[str]:
+    # As in every CSV reader, a quote opens a cell only at its start.
+    return re.compile(f'("(?:(?<![^{re.escape(delimiter)}\r\n]")[^"]*+(?:""[^"]*+)*+"?)?)')
+
+
+@cache
+def _all_but(delimiter: str) -> bytes:
+    return bytes(set(range(256)) - set(f"{delimiter}\r\n".encode()))

@@ -1,0 +1,60 @@
+"""Walk through a file's rows, and judge what comes after the last line end."""
+
+from collections.abc import Iterable, Iterator
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.csv.blocks import BLOCK_BYTES, Block, Splitter, is_blank, mask
+from loghandlers.formats.csv.dialect import Options
+from loghandlers.formats.csv.encoding import Decoder, to_bytes
+from loghandlers.formats.csv.head import Head
+
+
+class Body:
+    """The records in `chunks`, which start where one does."""
+
+    def __init__(self, chunks: Iterable[bytes], head: Head, options: Options) -> None:
+        self._chunks = chunks
+        self._dialect = head.dialect
+        self._width = len(head.columns)
+        self._splitter = Splitter(head.dialect.delimiter, head.dialect.terminator)
+        self.decoder = Decoder(head.facts.encoding, options.encoding)
+
+    def blocks(self) -> Iterator[Block]:
+        """The records that have their line end."""
+        return self._splitter.blocks(
+            self.decoder.decode(chunk[start : start + BLOCK_BYTES])
+            for chunk in self._chunks
+            for start in range(0, len(chunk), BLOCK_BYTES)
+        )
+
+    @property
+    def tail_size(self) -> int:
+        """How many bytes come after the blocks."""
+        return len(to_bytes(self._splitter.rest.text, self.decoder.codec)) + len(self.decoder.dangling)
+
+    def last_row(self, cut: bool) -> tuple[Block, str] | None:
+        """After the blocks: a whole row and the line end that it lacks, unless the tail is torn."""
+        if cut:
+            return None
+        delimiter = self._dialect.delimiter
+        tail = self._splitter.rest
+        if tail.ends_in_open_quote(delimiter):
+            self._refuse_stray_quote(tail.quoted[-1])
+            return None
+        if tail.bare.count(delimiter) < self._width - 1 and not is_blank(tail.bare, delimiter):
+            return None
+        text = tail.text + self.decoder.finish()
+        if not text or self.decoder.dangling or text.endswith("\0"):  # a power cut can leave NUL bytes
+            return None
+        patch = "\n" if text.endswith("\r") else self._dialect.terminator
+        return mask(text + patch, delimiter), patch
+
+    def _refuse_stray_quote(self, cell: str) -> None:
+        """A cell that was cut short is torn, but not if what it swallows looks like rows."""
+        lines = [line for line in cell.splitlines()[1:] if line]
+        rows = sum(line.count(self._dialect.delimiter) >= self._width - 1 for line in lines)
+        if rows and 2 * rows >= len(lines):
+            raise LogFileError(
+                f"the quote in {cell.splitlines()[0][:30]!r} is never closed, and rows follow it; "
+                "close it or remove it"
+            )

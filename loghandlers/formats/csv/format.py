@@ -1,0 +1,74 @@
+"""CSV, as the store sees it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from loghandlers.errors import LogFileError, RecordRefused, Reporter
+from loghandlers.formats.base import NO_CONTENT, Content, Entry, Format, Known, Survey
+from loghandlers.formats.csv.body import Body
+from loghandlers.formats.csv.dialect import Dialect, Options
+from loghandlers.formats.csv.encoding import codec_and_bom
+from loghandlers.formats.csv.head import Facts, Head, read_head
+from loghandlers.formats.csv.layout import CSVLayout
+
+
+class CSVFormat(Format):
+    """An entry is a flat dict from column to cell. The settings are the fields of Options.
+
+    A cell is a number, a bool, text, None, or a tuple of one text: a number that is already formatted.
+    """
+
+    name = "csv"
+    extension = ".csv"
+
+    def __init__(self, reporter: Reporter, **settings: Any) -> None:
+        options = Options(**settings)
+        self._options = options._replace(columns=list(options.columns))
+        super().__init__(reporter, **self._options._asdict())
+        self._dialect = Dialect(options.delimiter, options.terminator, *codec_and_bom(options.encoding))
+
+    def blank(self) -> CSVLayout:
+        return self._blank(self._dialect)
+
+    def survey(self, content: Content, known: Known, coming: Sequence[Entry] = ()) -> Survey:
+        if not content.size or (not known.boundary and self._is_half_a_header(content, coming)):
+            return Survey(self.blank(), 0)
+        head = read_head(
+            lambda length: content.read(min(length, content.size), 0),
+            self._options,
+            Facts.from_memo(known.memo),
+        )
+        if not head.columns or (known.cut and not head.is_terminated and known.boundary < head.names_end):
+            return Survey(self.blank() if known.cut else self._blank(head.dialect), 0)
+        if not head.is_terminated:
+            patch = head.dialect.terminator.encode(head.dialect.encoding)
+            head = head._replace(size=head.names_end + len(patch))
+            return Survey(self._layout(head), head.names_end, patch)
+        return self._survey_rows(content, head, known)
+
+    def _survey_rows(self, content: Content, head: Head, known: Known) -> Survey:
+        body = Body(content.chunks(max(head.size, known.boundary)), head, self._options)
+        for _ in body.blocks():
+            pass
+        keep, patch = content.size - body.tail_size, ""
+        if last := body.last_row(known.cut):
+            keep, patch = content.size, last[1]
+        head = head._replace(
+            dialect=head.dialect._replace(encoding=body.decoder.codec),
+            facts=head.facts._replace(encoding=body.decoder.found),
+        )
+        return Survey(self._layout(head), keep, patch.encode(head.dialect.encoding))
+
+    def _is_half_a_header(self, content: Content, coming: Sequence[Entry]) -> bool:
+        with suppress(RecordRefused, LogFileError):
+            started = self.blank().reshape(coming[:1], NO_CONTENT)
+            if started and content.size < started.layout.preamble_size:
+                return b"".join(started.chunks).startswith(content.read(content.size, 0))
+        return False
+
+    def _blank(self, dialect: Dialect) -> CSVLayout:
+        return self._layout(Head(dialect, Facts(), (), 0, 0, 0))
+
+    def _layout(self, head: Head) -> CSVLayout:
+        return CSVLayout(head, self._options, self.reporter)

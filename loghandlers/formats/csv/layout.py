@@ -1,0 +1,163 @@
+"""Turn rows into the bytes of one CSV file."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from loghandlers.errors import LogFileError, RecordRefused, Reporter
+from loghandlers.formats.base import Content, Entry, Layout, Reshaped
+from loghandlers.formats.csv.cells import Speller
+from loghandlers.formats.csv.columns import TOO_LONG, ColumnChooser
+from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, Options
+from loghandlers.formats.csv.encoding import storable
+from loghandlers.formats.csv.head import Head
+from loghandlers.formats.csv.plan import Plan, fast_plan
+from loghandlers.formats.csv.rows import Rows
+from loghandlers.formats.csv.widen import pad, widen
+from loghandlers.limits import MAX_RECORD_BYTES
+
+_MOST_PLANNED_CELLS = 1 << 16
+
+
+class CSVLayout(Layout):
+    """A file's columns and dialect. Until the header is written, `head.size` is 0."""
+
+    def __init__(self, head: Head, options: Options, reporter: Reporter) -> None:
+        self.head = head
+        self.preamble_size = head.size
+        self.memo = head.facts.to_memo()
+        self._options = options
+        self._reporter = reporter
+        self._codec = head.dialect.encoding
+        self._places = {name: place for place, name in enumerate(head.columns) if name is not None}
+        self._speller = Speller(head.dialect, options, len(head.columns))
+        self._plans: dict[tuple[object, ...], Plan] = {}
+
+    def encode(self, entry: Entry) -> bytes | None:
+        if not isinstance(entry, dict):
+            return self._encode_rows(entry)
+        values = [*entry.values()]
+        shape = (*entry, *map(type, values))
+        plan = self._plans.get(shape) or self._plan(shape, entry)
+        if plan is None:
+            return None
+        try:
+            data = plan(values).encode(self._codec)
+        except UnicodeEncodeError:
+            data = plan([self._storable(value) for value in entry.values()]).encode(self._codec)
+        if len(data) > MAX_RECORD_BYTES:
+            raise RecordRefused(TOO_LONG)
+        return data
+
+    def reshape(self, entries: Sequence[Entry], content: Content) -> Reshaped | None:
+        chooser = ColumnChooser(self.head.columns, self._options, self._codec)
+        if not self.head.size:
+            chooser.add_listed()
+        for entry in entries[:1]:
+            chooser.add_keys(_keys(entry))
+        if self.head.size and not chooser.added:
+            return None
+        for entry in entries[1:]:
+            with suppress(RecordRefused, LogFileError):  # it is raised again when that entry's turn comes
+                chooser.add_keys(_keys(entry))
+        if self.head.size:
+            return self._widened(chooser.added, content)
+        if self.head.columns or chooser.added:
+            return self._started([*self._places, *chooser.added])
+        if entries:
+            raise RecordRefused("a row has no columns")
+        return Reshaped(self, [])
+
+    def successor(self) -> "CSVLayout":
+        head = self.head._replace(columns=tuple(self._places), names_end=0, size=0, lines=0)
+        return CSVLayout(head, self._options, self._reporter)
+
+    def _started(self, names: list[str]) -> Reshaped:
+        dialect = self.head.dialect
+        header = Speller(dialect, self._options, len(names)).names(names)
+        if dialect.delimiter not in USUAL_DELIMITERS + self._options.delimiter:  # nobody would guess it
+            header = f"sep={dialect.delimiter}{dialect.terminator}{header}"
+        start = dialect.bom + header.encode(self._codec)
+        preamble = start + dialect.terminator.encode(self._codec)
+        head = self.head._replace(columns=tuple(names), names_end=len(start), size=len(preamble))
+        return Reshaped(CSVLayout(head, self._options, self._reporter), [preamble])
+
+    def _widened(self, added: list[str], content: Content) -> Reshaped:
+        old = self.head
+        names = (old.dialect.delimiter + self._speller.names(added)).encode(self._codec)
+        head = old._replace(
+            columns=(*old.columns, *added), names_end=old.names_end + len(names), size=old.size + len(names)
+        )
+        layout = CSVLayout(head, self._options, self._reporter)
+        missing = layout._speller.missing
+        return Reshaped(layout, widen(content, old, self._options, names, missing, len(added)))
+
+    def _place(self, keys: Iterable[str]) -> list[int | None] | None:
+        """Each key's column, or None for one that is left out. None if the header must change first."""
+        if not self.head.size:
+            return None
+        names = [key if key in self._places else self._storable(key) for key in keys]
+        unknown = [name for name in names if name not in self._places]
+        if unknown and (self._options.new_columns == "add" or self._needs_reshape(names)):
+            return None
+        for name in unknown:
+            self._reporter.say(
+                f"the key {name!r} has no column and is left out; list it in `columns`, "
+                'or set new_columns="add"'
+            )
+        return [self._places.get(name) for name in names]
+
+    def _needs_reshape(self, names: list[str]) -> bool:
+        chooser = ColumnChooser(self.head.columns, self._options, self._codec)
+        try:
+            chooser.add_keys(names)
+        except LogFileError:  # for `reshape` to raise
+            return True
+        return bool(chooser.added)
+
+    def _plan(self, shape: tuple[object, ...], row: dict[str, Any]) -> Plan | None:
+        places = self._place(row)
+        if places is None:
+            return None
+        if len(self._plans) * (len(self.head.columns) + len(row) + 64) > _MOST_PLANNED_CELLS:
+            self._plans.clear()
+        plan = self._plans[shape] = fast_plan(self._speller, places, [type(value) for value in row.values()])
+        return plan
+
+    def _encode_rows(self, rows: Rows) -> bytes | None:
+        places = self._place(rows.names)
+        if places is None:
+            return None
+        width, ours, theirs = len(rows.columns), self.head.dialect, rows.dialect
+        same_start = rows.columns == self.head.columns[:width] and ours.delimiter == theirs.delimiter
+        if same_start and rows.is_tidy():
+            with suppress(UnicodeEncodeError):
+                return self._pass_through(rows).encode(self._codec)
+        lines = []
+        for _, texts in rows.cells():
+            cells = [self._speller.verbatim(self._storable(text)) for text in texts]
+            lines.append(self._speller.line(places, cells))
+        return "".join(lines).encode(self._codec)
+
+    def _pass_through(self, rows: Rows) -> str:
+        block, dialect = rows.block, self.head.dialect
+        if rows.dialect.terminator != dialect.terminator:
+            bare = block.bare.replace(rows.dialect.terminator, dialect.terminator)
+            block = block._replace(text=block.fill(bare), bare=bare)
+        added = len(self.head.columns) - len(rows.columns)
+        return pad(block, dialect, len(rows.columns), self._speller.missing, added) if added else block.text
+
+    def _storable(self, value: Any) -> Any:
+        if isinstance(value, (tuple, list)):
+            return (self._storable(value[0]),)
+        if not isinstance(value, str) or (text := storable(value, self._codec)) == value:
+            return value
+        self._reporter.say(
+            f"some characters do not exist in {self._codec}, and are written as backslash escapes"
+            + ("" if self._codec.startswith("utf") else "; use UTF-8 to keep them")
+        )
+        return text
+
+
+def _keys(entry: dict[str, Any] | Rows) -> Iterable[str]:
+    return entry if isinstance(entry, dict) else entry.names

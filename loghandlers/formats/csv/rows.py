@@ -1,0 +1,88 @@
+"""Rows as another file has them: what a reader finds, and what a merge passes on."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.csv.blocks import Block, count_lines
+from loghandlers.formats.csv.cells import unescape, unquote
+from loghandlers.formats.csv.dialect import Columns, Dialect
+
+
+class Rows(NamedTuple):
+    """A block of one file's records. As an entry it is never spilled, and its cell text never changes."""
+
+    columns: Columns
+    dialect: Dialect
+    block: Block
+    line: int  # where the block starts in its file
+
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self.columns if name is not None]
+
+    def is_tidy(self) -> bool:
+        """Whether each record is a row with a cell for each column, and ends as the header does."""
+        delimiter, end = self.dialect.delimiter, self.dialect.terminator
+        return (
+            None not in self.columns
+            and self.block.is_regular(delimiter, len(self.columns), end)
+            and not self.block.has_blank_row(delimiter, end)
+            and not re.search(f'"[^{re.escape(delimiter)}\r\n]', self.block.bare)
+        )
+
+    def row_count(self) -> int:
+        if self.is_tidy():
+            return self.block.bare.count(self.dialect.terminator)
+        return sum(1 for _ in self.cells())
+
+    def cells(self) -> Iterator[tuple[int, list[str]]]:
+        """For each record that is not blank: its index, and the text of its cells, one for each name."""
+        delimiter, width = self.dialect.delimiter, len(self.columns)
+        blanks, all_named = delimiter + " ", None not in self.columns
+        bare, quoted = self.block.bare, iter(self.block.quoted)
+        if "\r" in bare:
+            bare = bare.replace("\r\n", "\n").replace("\r", "\n")
+        for index, line in enumerate(bare.split("\n")):
+            if not line.strip(blanks):
+                continue
+            cells = line.split(delimiter)
+            if '"' in line:
+                cells = [self._text(cell, quoted, index) if '"' in cell else cell for cell in cells]
+            yield index, cells if all_named and len(cells) == width else self._fit(cells, index)
+
+    def dicts(self, unescapes: bool) -> Iterator[tuple[int, dict[str, str]]]:
+        """As `cells`, by name, and without formula escapes if the file has them."""
+        names = self.names
+        unescapes = unescapes and "'" in self.block.text
+        for index, cells in self.cells():
+            yield index, dict(zip(names, map(unescape, cells) if unescapes else cells, strict=True))
+
+    def error(self, cause: str, index: int) -> LogFileError:
+        """An error that names the line of the record at `index`."""
+        before = [record.text + end for record, end in self.block.records()][:index]
+        return LogFileError(cause, line=self.line + count_lines("".join(before)))
+
+    def _text(self, cell: str, quoted: Iterator[str], index: int) -> str:
+        if cell == '"':
+            return unquote(next(quoted))
+        opening = next(quoted) if cell[0] == '"' else ""
+        if count_lines(opening):  # two stray quotes have paired up, and swallowed the rows between them
+            raise self.error("a quote is not closed at the end of its cell; close it or remove it", index)
+        rest = cell[1:] if opening else cell
+        return unquote(opening) + re.sub('"', lambda _: next(quoted), rest)
+
+    def _fit(self, cells: list[str], index: int) -> list[str]:
+        width = len(self.columns)
+        if any(cell.strip() for cell in cells[width:]):
+            raise self.error(
+                f"the row has {len(cells)} cells and the header has {width}; "
+                "name the other columns, or quote cells that hold the delimiter",
+                index,
+            )
+        pairs = list(zip(self.columns, cells + [""] * (width - len(cells)), strict=False))
+        for number, (name, cell) in enumerate(pairs, 1):
+            if name is None and cell.strip():
+                raise self.error(f"column {number} has a value but no name; name it in the header", index)
+        return [cell for name, cell in pairs if name is not None]

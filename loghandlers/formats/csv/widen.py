@@ -1,0 +1,55 @@
+"""Add columns to a file, leaving every byte that it has as it is."""
+
+from collections.abc import Iterator
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.base import Content
+from loghandlers.formats.csv.blocks import Block, is_blank
+from loghandlers.formats.csv.body import Body
+from loghandlers.formats.csv.dialect import Dialect, Options
+from loghandlers.formats.csv.encoding import to_bytes
+from loghandlers.formats.csv.head import Head
+
+
+def widen(
+    content: Content, head: Head, options: Options, names: bytes, missing: str, added: int
+) -> Iterator[bytes]:
+    """The file with `names` at the end of its header, and `added` cells at the end of each row."""
+    yield from content.chunks(0, head.names_end)
+    yield names
+    yield from content.chunks(head.names_end, head.size)
+    body = Body(content.chunks(head.size), head, options)
+    for block in body.blocks():
+        yield to_bytes(pad(block, head.dialect, len(head.columns), missing, added), head.dialect.encoding)
+    if body.tail_size:
+        raise LogFileError("a quote is never closed, so no column can be added; close it or remove it")
+
+
+def pad(block: Block, dialect: Dialect, width: int, missing: str, added: int) -> str:
+    """The rows of `block`, which has `width` columns, with `added` more cells each."""
+    delimiter, end = dialect.delimiter, dialect.terminator
+    if (
+        '"' not in missing
+        and block.is_regular(delimiter, width, end)
+        and not ((missing or width == 1) and block.has_blank_row(delimiter, end))
+    ):
+        return block.fill(block.bare.replace(end, (delimiter + missing) * added + end))
+    return pad_each(block, delimiter, width, missing, added)
+
+
+def pad_each(block: Block, delimiter: str, width: int, missing: str, added: int) -> str:
+    """As `pad`, for any mix of line ends, blank lines and short rows."""
+    parts: list[str] = []
+    for record, end in block.records():
+        lacking = width - 1 - record.bare.count(delimiter)
+        if is_blank(record.bare, delimiter):
+            padding = delimiter * (lacking + added) if delimiter in record.bare else ""
+        elif all(not cell.strip() for cell in record.bare.split(delimiter)[width:]) and lacking + added >= 0:
+            padding = (delimiter + missing) * (lacking + added)
+        else:
+            raise LogFileError(
+                f"the row {record.text[:40]!r} has more cells than the header, "
+                "so a new column would claim one; name its columns, or remove the row"
+            )
+        parts += record.text, padding, end
+    return "".join(parts)
