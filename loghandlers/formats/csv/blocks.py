@@ -40,19 +40,30 @@ class Block(NamedTuple):
             taken += len(quoted)
             yield Block(Block("", bare, quoted).fill(bare), bare, quoted), end
 
-    def is_regular(self, delimiter: str, width: int, terminator: str) -> bool:
-        """Whether each record has `width` cells and ends in `terminator`. May say no when unsure."""
-        if not delimiter.isascii():
+    @property
+    def line_end(self) -> str:
+        """That of the last record."""
+        return "\r\n" if self.bare.endswith("\r\n") else self.bare[-1:]
+
+    def is_regular(self, delimiter: str, width: int) -> bool:
+        """Whether each record has `width` cells and the same line end. May say no when unsure."""
+        if not delimiter.isascii() or not self.bare:
             return False
         shape = self.bare.encode("utf-8", "surrogatepass").translate(None, _all_but(delimiter))
-        row = (delimiter * (width - 1) + terminator).encode()
+        row = (delimiter * (width - 1) + self.line_end).encode()
         rows = len(shape) // len(row)
-        return shape == row * rows and (len(terminator) == 1 or self.bare.count(terminator) == rows)
+        return shape == row * rows and (self.line_end != "\r\n" or self.bare.count("\r\n") == rows)
 
-    def has_blank_row(self, delimiter: str, terminator: str) -> bool:
+    def has_blank_row(self, delimiter: str) -> bool:
         """Of a regular block."""
-        blank = f"[ {re.escape(delimiter)}]*+{terminator}"
-        return bool(re.match(blank, self.bare) or re.search(terminator[-1] + blank, self.bare))
+        blank = f"[ {re.escape(delimiter)}]*+{self.line_end}"
+        return bool(re.match(blank, self.bare) or re.search(self.line_end[-1] + blank, self.bare))
+
+    def replace(self, old: str, new: str) -> str:
+        """The text with `old` replaced, except inside quoted cells. Neither may hold a quote."""
+        if old in "".join(self.quoted):
+            return self.fill(self.bare.replace(old, new))
+        return self.text.replace(old, new)
 
     def ends_in_open_quote(self, delimiter: str) -> bool:
         """Of one record."""

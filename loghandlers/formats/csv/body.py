@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import BLOCK_BYTES, Block, Splitter, is_blank, mask
-from loghandlers.formats.csv.dialect import Options
 from loghandlers.formats.csv.encoding import Decoder, to_bytes
 from loghandlers.formats.csv.head import Head
 
@@ -12,17 +11,17 @@ from loghandlers.formats.csv.head import Head
 class Body:
     """The records in `chunks`, which start where one does."""
 
-    def __init__(self, chunks: Iterable[bytes], head: Head, options: Options) -> None:
+    def __init__(self, chunks: Iterable[bytes], head: Head, decoder: Decoder) -> None:
         self._chunks = chunks
         self._dialect = head.dialect
         self._width = len(head.columns)
         self._splitter = Splitter(head.dialect.delimiter, head.dialect.terminator)
-        self.decoder = Decoder(head.facts.encoding, options.encoding)
+        self._decoder = decoder
 
     def blocks(self) -> Iterator[Block]:
         """The records that have their line end."""
         return self._splitter.blocks(
-            self.decoder.decode(chunk[start : start + BLOCK_BYTES])
+            self._decoder.decode(chunk[start : start + BLOCK_BYTES])
             for chunk in self._chunks
             for start in range(0, len(chunk), BLOCK_BYTES)
         )
@@ -30,7 +29,7 @@ class Body:
     @property
     def tail_size(self) -> int:
         """How many bytes come after the blocks."""
-        return len(to_bytes(self._splitter.rest.text, self.decoder.codec)) + len(self.decoder.dangling)
+        return len(to_bytes(self._splitter.rest.text, self._decoder.codec)) + len(self._decoder.dangling)
 
     def last_row(self, cut: bool) -> tuple[Block, str] | None:
         """After the blocks: a whole row and the line end that it lacks, unless the tail is torn."""
@@ -43,8 +42,8 @@ class Body:
             return None
         if tail.bare.count(delimiter) < self._width - 1 and not is_blank(tail.bare, delimiter):
             return None
-        text = tail.text + self.decoder.finish()
-        if not text or self.decoder.dangling or text.endswith("\0"):  # a power cut can leave NUL bytes
+        text = tail.text + self._decoder.finish()
+        if not text or self._decoder.dangling or text.endswith("\0"):  # a power cut can leave NUL bytes
             return None
         patch = "\n" if text.endswith("\r") else self._dialect.terminator
         return mask(text + patch, delimiter), patch

@@ -59,7 +59,7 @@ def storable(text: str, codec: str) -> str:
 class Decoder:
     """Decodes a file piece by piece. If `found` is None, the first bytes beyond ASCII decide it."""
 
-    def __init__(self, found: str | None, wanted: str) -> None:
+    def __init__(self, found: str | None, wanted: str = "utf-8") -> None:
         wanted = codec_and_bom(wanted)[0]
         self.found = found
         self._if_ascii = "utf-8" if _is_wide(wanted) else wanted
@@ -83,7 +83,8 @@ class Decoder:
         if self.found or text.isascii():
             return text
         bad, good = len(UNDECODED.findall(text)), len(_DECODED.findall(text))
-        if bad > good or (bad and self._if_ascii in _WESTERN):
+        # Windows-1252 passes for UTF-8 now and then, as in „Gruß“. More often than that is a mixed file.
+        if bad > 3 * good or (bad and self._if_ascii in _WESTERN):
             return self._leave_utf8(text)
         self.found = "utf-8"
         return text

@@ -8,7 +8,7 @@ from loghandlers.errors import LogFileError, RecordRefused, Reporter
 from loghandlers.formats.base import NO_CONTENT, Content, Entry, Format, Known, Survey
 from loghandlers.formats.csv.body import Body
 from loghandlers.formats.csv.dialect import Dialect, Options
-from loghandlers.formats.csv.encoding import codec_and_bom
+from loghandlers.formats.csv.encoding import Decoder, codec_and_bom
 from loghandlers.formats.csv.head import Facts, Head, read_head
 from loghandlers.formats.csv.layout import CSVLayout
 
@@ -48,15 +48,16 @@ class CSVFormat(Format):
         return self._survey_rows(content, head, known)
 
     def _survey_rows(self, content: Content, head: Head, known: Known) -> Survey:
-        body = Body(content.chunks(max(head.size, known.boundary)), head, self._options)
+        decoder = Decoder(head.facts.encoding, self._options.encoding)
+        body = Body(content.chunks(max(head.size, known.boundary)), head, decoder)
         for _ in body.blocks():
             pass
         keep, patch = content.size - body.tail_size, ""
         if last := body.last_row(known.cut):
             keep, patch = content.size, last[1]
         head = head._replace(
-            dialect=head.dialect._replace(encoding=body.decoder.codec),
-            facts=head.facts._replace(encoding=body.decoder.found),
+            dialect=head.dialect._replace(encoding=decoder.codec),
+            facts=head.facts._replace(encoding=decoder.found),
         )
         return Survey(self._layout(head), keep, patch.encode(head.dialect.encoding))
 

@@ -8,7 +8,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import count_lines
 from loghandlers.formats.csv.cells import SEP_LINE, unescape, unquote
 from loghandlers.formats.csv.dialect import Columns, Dialect, Options
-from loghandlers.formats.csv.encoding import Decoder, detect, to_bytes
+from loghandlers.formats.csv.encoding import UNDECODED, Decoder, detect, to_bytes
 from loghandlers.formats.csv.sniff import Table, decimal_mark, find_table, read_table
 from loghandlers.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 
@@ -109,10 +109,10 @@ def _columns(table: Table, options: Options, line: int) -> Columns:
         if count_lines(header.quoted[-1]) > 1:
             raise LogFileError("a quote in the header is never closed; close it or remove it", line=line)
         return ()
-    if "\0" in header.bare.replace(table.delimiter, ""):
-        raise LogFileError("the header holds NUL bytes, so this is not CSV; use another file", line=line)
+    if "\0" in header.bare or UNDECODED.search(header.text):
+        raise LogFileError("the header is not text; save the file as CSV in UTF-8", line=line)
     names = [_name(cell, options) for cell in header.cells(table.delimiter)]
-    if names[0] is None and table.rows and table.rows[0].cells[0] and "" not in names:
+    if names[0] is None and any(row.cells[0].strip() for row in table.rows) and "" not in names:
         names[0] = ""  # the index, as pandas and R write it
     repeated = [name for name, count in Counter(names).items() if count > 1 and name is not None]
     if repeated:

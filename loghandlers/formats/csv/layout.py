@@ -6,6 +6,7 @@ from typing import Any
 
 from loghandlers.errors import LogFileError, RecordRefused, Reporter
 from loghandlers.formats.base import Content, Entry, Layout, Reshaped
+from loghandlers.formats.csv.blocks import mask
 from loghandlers.formats.csv.cells import Speller
 from loghandlers.formats.csv.columns import TOO_LONG, ColumnChooser
 from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, Options
@@ -90,7 +91,7 @@ class CSVLayout(Layout):
         )
         layout = CSVLayout(head, self._options, self._reporter)
         missing = layout._speller.missing
-        return Reshaped(layout, widen(content, old, self._options, names, missing, len(added)))
+        return Reshaped(layout, widen(content, old, names, missing, len(added)))
 
     def _place(self, keys: Iterable[str]) -> list[int | None] | None:
         """Each key's column, or None for one that is left out. None if the header must change first."""
@@ -141,11 +142,11 @@ class CSVLayout(Layout):
 
     def _pass_through(self, rows: Rows) -> str:
         block, dialect = rows.block, self.head.dialect
-        if rows.dialect.terminator != dialect.terminator:
-            bare = block.bare.replace(rows.dialect.terminator, dialect.terminator)
-            block = block._replace(text=block.fill(bare), bare=bare)
-        added = len(self.head.columns) - len(rows.columns)
-        return pad(block, dialect, len(rows.columns), self._speller.missing, added) if added else block.text
+        if block.line_end != dialect.terminator:
+            block = mask(block.replace(block.line_end, dialect.terminator), dialect.delimiter)
+        width = len(rows.columns)
+        added = len(self.head.columns) - width
+        return pad(block, dialect.delimiter, width, self._speller.missing, added) if added else block.text
 
     def _storable(self, value: Any) -> Any:
         if isinstance(value, (tuple, list)):

@@ -8,7 +8,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import BLOCK_BYTES, Block, count_lines
 from loghandlers.formats.csv.body import Body
 from loghandlers.formats.csv.dialect import Options
-from loghandlers.formats.csv.encoding import UNDECODED
+from loghandlers.formats.csv.encoding import UNDECODED, Decoder
 from loghandlers.formats.csv.head import Facts, read_head
 from loghandlers.formats.csv.rows import Rows
 
@@ -38,14 +38,15 @@ class CSVReader:
         if not self.head.columns or not self.head.is_terminated:
             return
         chunks = chain([self._start[self.head.size :]], iter(lambda: self._stream.read(BLOCK_BYTES), b""))
-        body = Body(chunks, self.head, self.options)
+        decoder = Decoder(self.head.facts.encoding, self.options.encoding)
+        body = Body(chunks, self.head, decoder)
         line = self.head.lines + 1
         try:
             for block in body.blocks():
-                yield self._rows(block, body.decoder.codec, line)
+                yield self._rows(block, decoder.codec, line)
                 line += count_lines(block.text)
             if last := body.last_row(self._cut):
-                yield self._rows(last[0], body.decoder.codec, line)
+                yield self._rows(last[0], decoder.codec, line)
         except LogFileError as error:
             error.line = error.line or line
             raise

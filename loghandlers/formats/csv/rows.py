@@ -23,18 +23,18 @@ class Rows(NamedTuple):
         return [name for name in self.columns if name is not None]
 
     def is_tidy(self) -> bool:
-        """Whether each record is a row with a cell for each column, and ends as the header does."""
-        delimiter, end = self.dialect.delimiter, self.dialect.terminator
+        """Whether each record is a row with a cell for each column, and the same line end."""
+        delimiter = self.dialect.delimiter
         return (
             None not in self.columns
-            and self.block.is_regular(delimiter, len(self.columns), end)
-            and not self.block.has_blank_row(delimiter, end)
+            and self.block.is_regular(delimiter, len(self.columns))
+            and not self.block.has_blank_row(delimiter)
             and not re.search(f'"[^{re.escape(delimiter)}\r\n]', self.block.bare)
         )
 
     def row_count(self) -> int:
         if self.is_tidy():
-            return self.block.bare.count(self.dialect.terminator)
+            return self.block.bare.count(self.block.line_end[0])
         return sum(1 for _ in self.cells())
 
     def cells(self) -> Iterator[tuple[int, list[str]]]:

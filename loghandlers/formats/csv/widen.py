@@ -6,34 +6,32 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Content
 from loghandlers.formats.csv.blocks import Block, is_blank
 from loghandlers.formats.csv.body import Body
-from loghandlers.formats.csv.dialect import Dialect, Options
-from loghandlers.formats.csv.encoding import to_bytes
+from loghandlers.formats.csv.encoding import Decoder, to_bytes
 from loghandlers.formats.csv.head import Head
 
 
-def widen(
-    content: Content, head: Head, options: Options, names: bytes, missing: str, added: int
-) -> Iterator[bytes]:
+def widen(content: Content, head: Head, names: bytes, missing: str, added: int) -> Iterator[bytes]:
     """The file with `names` at the end of its header, and `added` cells at the end of each row."""
     yield from content.chunks(0, head.names_end)
     yield names
     yield from content.chunks(head.names_end, head.size)
-    body = Body(content.chunks(head.size), head, options)
+    body = Body(content.chunks(head.size), head, Decoder(head.dialect.encoding))
     for block in body.blocks():
-        yield to_bytes(pad(block, head.dialect, len(head.columns), missing, added), head.dialect.encoding)
+        padded = pad(block, head.dialect.delimiter, len(head.columns), missing, added)
+        yield to_bytes(padded, head.dialect.encoding)
     if body.tail_size:
         raise LogFileError("a quote is never closed, so no column can be added; close it or remove it")
 
 
-def pad(block: Block, dialect: Dialect, width: int, missing: str, added: int) -> str:
+def pad(block: Block, delimiter: str, width: int, missing: str, added: int) -> str:
     """The rows of `block`, which has `width` columns, with `added` more cells each."""
-    delimiter, end = dialect.delimiter, dialect.terminator
     if (
         '"' not in missing
-        and block.is_regular(delimiter, width, end)
-        and not ((missing or width == 1) and block.has_blank_row(delimiter, end))
+        and block.is_regular(delimiter, width)
+        and not ((missing or width == 1) and block.has_blank_row(delimiter))
     ):
-        return block.fill(block.bare.replace(end, (delimiter + missing) * added + end))
+        end = block.line_end[0]
+        return block.replace(end, (delimiter + missing) * added + end)
     return pad_each(block, delimiter, width, missing, added)
 
 
@@ -44,7 +42,7 @@ def pad_each(block: Block, delimiter: str, width: int, missing: str, added: int)
         lacking = width - 1 - record.bare.count(delimiter)
         if is_blank(record.bare, delimiter):
             padding = delimiter * (lacking + added) if delimiter in record.bare else ""
-        elif all(not cell.strip() for cell in record.bare.split(delimiter)[width:]) and lacking + added >= 0:
+        elif lacking >= 0 or (record.bare.endswith(delimiter * -lacking) and lacking + added >= 0):
             padding = (delimiter + missing) * (lacking + added)
         else:
             raise LogFileError(
