@@ -1,0 +1,5 @@
+import sys
+
+from loghandlers.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,17 @@
+"""Progress for long work, shown on a terminal only."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress(description: str, unit: str) -> Iterator[Callable[[int], object]]:
+    """Gives a function to call with the amount of work just done. Short work shows nothing."""
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from tqdm import tqdm  # slow to import
+
+    with tqdm(desc=description, unit=f" {unit}", unit_scale=True, delay=1, leave=False) as bar:
+        yield bar.update
