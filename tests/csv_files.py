@@ -44,6 +44,7 @@ _SAVED = {
     "tabs": ("step\tnote\n1\tcafé\n2\tb\n", "step\tnote\tlr\n1\tcafé\t\n2\tb\t\n3\té\t0.5\n"),
     "sep line": ("sep=:\nstep:note\n1:café\n2:b\n", "sep=:\nstep:note:lr\n1:café:\n2:b:\n3:é:0.5\n"),
     "spaces": (' step , "note"\n1,café\n2,b\n', ' step , "note",lr\n1,café,\n2,b,\n3,é,0.5\n'),
+    "spaced cells": ("step, note\n1, café\n2, b\n", "step, note,lr\n1, café,\n2, b,\n3,é,0.5\n"),
     "reordered": ("note,step\ncafé,1\nb,2\n", "note,step,lr\ncafé,1,\nb,2,\né,3,0.5\n"),
     "blank rows": ("\nstep,note\n1,café\n\n,\n2,b\n", "\nstep,note,lr\n1,café,\n\n,,\n2,b,\n3,é,0.5\n"),
     "title": ("Run 3\n\nstep,note\n1,café\n2,b\n", "Run 3\n\nstep,note,lr\n1,café,\n2,b,\n3,é,0.5\n"),

@@ -44,7 +44,7 @@ class Speller:
         special = re.escape(dialect.delimiter + '"\r\n' + (USUAL_DELIMITERS if width == 1 else ""))
         self._has_special = re.compile(f"[{special}]").search
         # Text that passes this is spelled as it is; the rest may or may not be.
-        self.is_plain = re.compile(f"(?![-'=+@\t])[^{special},]*+").fullmatch
+        self.is_plain = re.compile(f"(?![-'=+@\t ])[^{special},]*+").fullmatch
         self.missing = self.verbatim(storable(options.missing, dialect.encoding))
 
     def cell(self, value: Any) -> str:
@@ -58,7 +58,11 @@ class Speller:
 
     def verbatim(self, text: str) -> str:
         """A cell that reads back as exactly `text`."""
-        if self._has_special(text) or (self.dialect.decimal == "." and COMMA_NUMBER.fullmatch(text)):
+        if (
+            self._has_special(text)
+            or (self.dialect.decimal == "." and COMMA_NUMBER.fullmatch(text))
+            or (self.dialect.spaced and text.startswith(" "))
+        ):
             return quote(text)
         return text
 

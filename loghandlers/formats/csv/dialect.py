@@ -24,6 +24,7 @@ class Dialect(NamedTuple):
     encoding: str  # a codec that adds no byte-order mark of its own
     bom: bytes = b""
     decimal: str = "."
+    spaced: bool = False  # a space after a delimiter is not part of the cell
 
 
 # None stands for a column with no name, such as spreadsheets leave to the right of a table.

@@ -88,7 +88,10 @@ def _parse(sample: bytes, is_all: bool, options: Options, facts: Facts) -> Head 
             return None
         end = end if options.terminator == "\r" else ""
     facts = Facts(decoder.found, facts.decimal or decimal_mark(table, text))
-    dialect = Dialect(table.delimiter, end or options.terminator, decoder.codec, bom, facts.decimal or ".")
+    spaced = table.width > 1 and header.cells[1].startswith(" ")
+    dialect = Dialect(
+        table.delimiter, end or options.terminator, decoder.codec, bom, facts.decimal or ".", spaced
+    )
     names_end = len(bom) + len(to_bytes(above + header.block.text, decoder.codec))
     columns = _columns(table, options, line=count_lines(above) + 1)
     lines = count_lines(above + header.block.text + end)

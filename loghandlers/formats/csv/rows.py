@@ -27,6 +27,7 @@ class Rows(NamedTuple):
         delimiter = self.dialect.delimiter
         return (
             None not in self.columns
+            and not self.dialect.spaced
             and self.block.is_regular(delimiter, len(self.columns))
             and not self.block.has_blank_row(delimiter)
             and not re.search(f'"[^{re.escape(delimiter)}\r\n]', self.block.bare)
@@ -44,6 +45,8 @@ class Rows(NamedTuple):
         bare, quoted = self.block.bare, iter(self.block.quoted)
         if "\r" in bare:
             bare = bare.replace("\r\n", "\n").replace("\r", "\n")
+        if self.dialect.spaced:
+            bare = bare.replace(delimiter + " ", delimiter)
         for index, line in enumerate(bare.split("\n")):
             if not line.strip(blanks):
                 continue

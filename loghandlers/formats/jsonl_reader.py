@@ -1,0 +1,119 @@
+"""Read JSON lines, a block at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import IO, Any, NamedTuple
+
+import orjson
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.csv.encoding import UNDECODED, Decoder, detect
+from loghandlers.limits import MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES
+
+_BLOCK_BYTES = 1 << 17
+_LONG_INTEGER = re.compile(r"[:,\[ ]-?\d{19}")  # orjson would round it
+
+
+class Lines(NamedTuple):
+    """Some whole lines of one file."""
+
+    text: str
+    line: int  # the number of the first
+
+    def dicts(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """For each line that is not blank: its index, and its object."""
+        exact = bool(_LONG_INTEGER.search(self.text))
+        for index, line in enumerate(self.text.split("\n")):
+            if line.strip():
+                try:
+                    row = _parse(line, exact)
+                except ValueError as error:
+                    raise self.error(str(error), index) from None
+                yield index, row
+
+    def error(self, cause: str, index: int) -> LogFileError:
+        return LogFileError(cause, line=self.line + index)
+
+
+class JSONLinesReader:
+    """A last line with no line end is torn, and skipped, if `cut` says so or if it is not a whole object."""
+
+    def __init__(self, stream: IO[bytes], *, cut: bool = False, encoding: str = "utf-8") -> None:
+        self._stream = stream
+        self._cut = cut
+        start = stream.read(_BLOCK_BYTES)
+        codec, self.bom = detect(start, encoding)
+        self._start = start[len(self.bom) :]
+        self.decoder = Decoder(codec, encoding)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for lines in self.blocks():
+            for _, row in lines.dicts():
+                yield row
+
+    def blocks(self) -> Iterator[Lines]:
+        waiting: list[str] = []
+        line = 1
+        for chunk in chain([self._start], iter(lambda: self._stream.read(_BLOCK_BYTES), b"")):
+            whole, end, rest = self.decoder.decode(chunk).rpartition("\n")
+            if end:
+                lines = self._lines("".join([*waiting, whole, end]), line)
+                waiting = []
+                line += whole.count("\n") + 1
+                yield lines
+            waiting.append(rest)
+            if sum(map(len, waiting)) > MAX_RECORD_BYTES:
+                raise LogFileError("a line is longer than 16 MiB", line=line)
+        tail = "".join(waiting)
+        if not self._cut and not _is_torn(tail):
+            yield self._lines(tail + "\n", line)
+
+    def _lines(self, text: str, line: int) -> Lines:
+        if not text.isascii() and (bad := UNDECODED.search(text)):
+            cause = f"this line is not {self.decoder.codec} text, though the rest is; save the file as UTF-8"
+            raise LogFileError(cause, line=line + text.count("\n", 0, bad.start()))
+        return Lines(text, line)
+
+
+def _is_torn(tail: str) -> bool:
+    """What does not even begin like an object is no record of ours, and must be an error instead."""
+    try:
+        json.loads(tail)
+    except ValueError:
+        return tail.strip("\0 \t\r")[:1] in ("", "{")
+    except RecursionError:
+        pass
+    return False
+
+
+def _parse(line: str, exact: bool) -> dict[str, Any]:
+    try:
+        row = _loads(line, exact)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"this is not one JSON object ({error.msg}, at column {error.colno})") from None
+    except RecursionError:
+        raise ValueError(f"it is nested deeper than {MAX_DEPTH} levels") from None
+    if not isinstance(row, dict):
+        raise ValueError("this is JSON, but not an object; each line must hold one")
+    if len(row) > MAX_COLUMNS:
+        raise ValueError(f"it has over {MAX_COLUMNS:,} keys")
+    if len(line) > 2 * MAX_DEPTH and line.count("{") + line.count("[") > MAX_DEPTH and _is_too_deep(row):
+        raise ValueError(f"it is nested deeper than {MAX_DEPTH} levels")
+    return row
+
+
+def _loads(line: str, exact: bool) -> Any:
+    try:
+        return json.loads(line) if exact else orjson.loads(line)
+    except orjson.JSONDecodeError:  # other writers leave bare NaN and lone surrogates
+        return json.loads(line)
+
+
+def _is_too_deep(row: dict[str, Any]) -> bool:
+    level: list[Any] = [row]
+    for _ in range(MAX_DEPTH + 1):
+        inside = chain.from_iterable(item.values() if isinstance(item, dict) else item for item in level)
+        level = [item for item in inside if isinstance(item, (dict, list))]
+    return bool(level)
