@@ -92,6 +92,7 @@ class Format(ABC):
 
     name: ClassVar[str]
     extension: ClassVar[str]
+    is_timed: ClassVar[bool] = False  # whether `time_of` and `latest_time` have answers
 
     def __init__(self, reporter: Reporter, **settings: Any) -> None:
         self.reporter = reporter

@@ -1,0 +1,101 @@
+"""Writing JSON lines. An entry is the text of one record, without its line end."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from loghandlers.errors import LogFileError, RecordRefused, Reporter
+from loghandlers.formats.base import Content, Entry, Format, Known, Layout, Reshaped, Survey
+from loghandlers.formats.tails import is_json_object, lines_backwards
+from loghandlers.limits import MAX_RECORD_BYTES
+
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+
+
+class JSONLinesLayout(Layout):
+    def __init__(
+        self, reporter: Reporter, encoding: str, errors: str | None, terminator: str, newline: str | None
+    ) -> None:
+        self._reporter = reporter
+        self._encoding = encoding
+        self._errors = errors
+        self._terminator = terminator
+        self._newline = None if newline in ("", "\n") else newline
+        self._byte_order_mark = "".encode(encoding)
+        self.preamble_size = len(self._byte_order_mark)
+
+    def encode(self, entry: str) -> bytes:
+        text = entry + self._terminator
+        if self._newline:
+            text = text.replace("\n", self._newline)
+        try:
+            data = text.encode(self._encoding)
+        except UnicodeEncodeError:
+            data = self._encode_foreign(text)
+        if len(data) > MAX_RECORD_BYTES:
+            raise RecordRefused("it is larger than 16 MiB")
+        return data[self.preamble_size :] if self.preamble_size else data
+
+    def reshape(self, entries: Sequence[Entry], content: Content) -> Reshaped | None:
+        return None if content.size else Reshaped(self, [self._byte_order_mark])
+
+    def spell(self, text: str) -> bytes:
+        return text.encode(self._encoding)[self.preamble_size :]
+
+    def read(self, data: bytes) -> str:
+        return data.decode(self._encoding, "replace")
+
+    def _encode_foreign(self, text: str) -> bytes:
+        if self._errors in (None, "strict"):  # JSON's own escapes lose nothing
+            return _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text).encode(self._encoding)
+        self._reporter.say(
+            f"characters that {self._encoding} lacks are treated as the option {self._errors!r} says"
+        )
+        return text.encode(self._encoding, self._errors or "strict")
+
+
+class JSONLinesFormat(Format):
+    name = "jsonl"
+    extension = ".jsonl"
+
+    def __init__(
+        self,
+        reporter: Reporter,
+        *,
+        encoding: str = "utf-8",
+        errors: str | None = None,
+        terminator: str = "\n",
+        newline: str | None = None,
+    ) -> None:
+        super().__init__(reporter, encoding=encoding, errors=errors, terminator=terminator, newline=newline)
+        self._layout = JSONLinesLayout(reporter, encoding, errors, terminator, newline)
+
+    def blank(self) -> Layout:
+        return self._layout
+
+    def survey(self, content: Content, known: Known, coming: Sequence[Entry] = ()) -> Survey:
+        layout = self._layout
+        line_end = layout.encode("")
+        newline = line_end[-len(layout.spell("\n")) :]
+        if content.size <= max(known.boundary, layout.preamble_size):
+            return Survey(layout, content.size if content.size >= layout.preamble_size else 0)
+        if not known.cut and content.read(len(newline), max(content.size - len(newline), 0)) == newline:
+            return Survey(layout, content.size)
+        floor = max(known.boundary, layout.preamble_size)
+        lines = lines_backwards(content, floor, newline)
+        start, last = next(lines, (-1, b""))
+        if start < 0:
+            raise LogFileError("it ends in a line of over 16 MiB, with no line end")
+        if not known.cut:
+            text = layout.read(last).lstrip("\ufeff")
+            whole = is_json_object(text) or not (text.startswith("{") or "\0" in text)
+            return Survey(layout, content.size, line_end) if whole else Survey(layout, start)
+        if content.read(len(newline), floor) != layout.spell("{"):  # a formatter's free text
+            return Survey(layout, start)
+        # An indented record has many lines, so a line end does not show that one is whole.
+        ends = (at + len(line) + len(newline) for at, line in lines if _is_record(layout.read(line)))
+        return Survey(layout, next(ends, floor))
+
+
+def _is_record(line: str) -> bool:
+    return line.startswith("{") and is_json_object(line)

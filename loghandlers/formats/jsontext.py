@@ -1,0 +1,35 @@
+"""Plain data as strict JSON."""
+
+import math
+from typing import Any
+
+import orjson
+
+
+def dumps(value: Any) -> str:
+    """One line. Non-finite numbers become strings, and lone surrogates backslash escapes."""
+    try:
+        text = orjson.dumps(value).decode()
+        if "null" not in text:  # orjson's spelling of NaN, too
+            return text
+    except TypeError:
+        pass
+    return orjson.dumps(_fit_for_orjson(value)).decode()
+
+
+def name_of_non_finite(number: float) -> str:
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def _fit_for_orjson(value: Any) -> Any:
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else name_of_non_finite(value)
+    if isinstance(value, int):
+        return value if value.bit_length() < 64 else orjson.Fragment(str(value))
+    if isinstance(value, dict):
+        return {_fit_for_orjson(key): _fit_for_orjson(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_fit_for_orjson(item) for item in value]
+    return value

@@ -1,0 +1,1 @@
+"""Chrome trace events: our writer, and a reader for every tool's."""

@@ -1,0 +1,177 @@
+"""Writing a trace: a JSON array with one event on each line, which every write closes again.
+
+An entry is `(lane, end, events)`. `events` holds one or more events of that lane, a line each, as JSON
+objects with no opening brace, `pid` or `tid`. `end` is when the last of them ends, in epoch microseconds.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NamedTuple
+
+from loghandlers.errors import LogFileError, RecordRefused
+from loghandlers.formats.base import CHUNK_BYTES, Content, Entry, Format, Known, Layout, Reshaped, Survey
+from loghandlers.formats.jsontext import dumps
+from loghandlers.formats.tails import is_json_object, lines_backwards
+from loghandlers.limits import MAX_RECORD_BYTES
+
+# smdebug's reader needs these two events first. With a base of 0, every `ts` is an epoch time.
+OPENING = (
+    b'[\n{"name":"process_name","ph":"M","pid":0,"args":{"start_time_since_epoch_in_micros":0}},\n'
+    b'{"name":"process_sort_index","ph":"M","pid":0,"args":{"sort_index":0}}'
+)
+TRAILER = b"\n]\n"
+
+_DECLARATION = b'\n{"name":"'  # other events begin with "pid"
+_LONGEST_NAME = 512
+_ANY_ID = re.compile(rb'"[pt]id"\s*:\s*"?(\d{1,10})\b')
+
+
+class Lane(NamedTuple):
+    """Where events are drawn. `writer` keeps apart processes whose names happen to agree."""
+
+    group: str
+    shared: bool  # a track, which all writers share; else the writer's own group
+    name: str
+    writer: str
+
+
+def make_entry(lane: Lane, end: int, events: Iterable[dict[str, Any]]) -> Entry:
+    return lane, end, "\n".join([dumps(event)[1:] for event in events])
+
+
+class TraceLayout(Layout):
+    """The ids of one file. They are handed out under the lock, after reading those already declared."""
+
+    trailer = TRAILER
+
+    def __init__(self, *, blank: bool = False, foreign: bool = False) -> None:
+        self.preamble_size = 0 if foreign else len(OPENING)
+        self._blank = blank
+        self._foreign = foreign  # another tool began the file, so ids may be anywhere
+        self._prefixes: dict[tuple[Any, ...], str] = {}
+        self._ids: dict[tuple[Any, ...], int] = {}  # by (pid of the group or 0, name, writer)
+        self._last_id = 0
+        self._read_to = 0
+
+    def encode(self, entry: Entry) -> bytes | None:
+        lane, _, events = entry
+        if len(events) > MAX_RECORD_BYTES // 4 and len(events.encode()) > MAX_RECORD_BYTES - 100:
+            raise RecordRefused("it is larger than 16 MiB")
+        prefix = self._prefixes.get(lane if type(lane) is Lane else tuple(lane))
+        return None if prefix is None else (prefix + events.replace("\n", prefix)).encode()
+
+    def reshape(self, entries: Sequence[Entry], content: Content) -> Reshaped | None:
+        return Reshaped(TraceLayout(), [OPENING]) if self._blank else None
+
+    def introduce(self, entry: Entry, content: Content) -> bytes | None:
+        lane = Lane(*entry[0])
+        self._read_declarations(content)
+        declarations: list[dict[str, Any]] = []
+        pid = self._id_of(0, lane.group, "" if lane.shared else lane.writer, declarations)
+        tid = self._id_of(pid, lane.name, lane.writer, declarations)
+        self._prefixes[lane] = f',\n{{"pid":{pid},"tid":{tid},'
+        return "".join(f",\n{dumps(event)}" for event in declarations).encode() + (self.encode(entry) or b"")
+
+    def successor(self) -> Layout:
+        return TraceLayout(blank=True)
+
+    def _id_of(self, pid: int, name: str, writer: str, declarations: list[dict[str, Any]]) -> int:
+        name = name[:_LONGEST_NAME].encode(errors="backslashreplace").decode()
+        if known := self._ids.get((pid, name, writer)):
+            return known
+        self._ids[pid, name, writer] = self._last_id = new = self._last_id + 1
+        args = {"name": name, "writer": writer} if writer else {"name": name}
+        if pid:
+            declarations.append({"name": "thread_name", "ph": "M", "pid": pid, "tid": new, "args": args})
+        else:
+            declarations.append({"name": "process_name", "ph": "M", "pid": new, "args": args})
+            declarations.append(
+                {"name": "process_sort_index", "ph": "M", "pid": new, "args": {"sort_index": new}}
+            )
+        return new
+
+    def _read_declarations(self, content: Content) -> None:
+        """Read on from where we stopped last time."""
+        stop = max(content.size - len(TRAILER), 0)
+        for offset in range(self._read_to, stop, CHUNK_BYTES):
+            chunk = content.read(CHUNK_BYTES + 64, offset)  # overlapping, so that no match is split
+            if self._foreign:
+                ids = (int(digits) for digits in _ANY_ID.findall(chunk))
+                self._last_id = max([self._last_id, *(id for id in ids if id < 2**30)])
+            at = -1
+            while (at := chunk.find(_DECLARATION, at + 1)) >= 0:
+                self._learn(content.read(8 * _LONGEST_NAME, offset + at + 1).partition(b"\n")[0])
+        self._read_to = stop
+
+    def _learn(self, line: bytes) -> None:
+        with suppress(ValueError, KeyError, TypeError):
+            event = json.loads(line.rstrip(b",\r"))
+            if event["name"] in ("process_name", "thread_name"):
+                pid, id = (event["pid"], event["tid"]) if "tid" in event else (0, event["pid"])
+                self._last_id = max(self._last_id, id if id < 2**30 else 0)
+                self._ids[pid, event["args"]["name"], event["args"].get("writer", "")] = id
+
+
+class TraceFormat(Format):
+    name = "trace"
+    extension = ".json"
+
+    def blank(self) -> Layout:
+        return TraceLayout(blank=True)
+
+    def survey(self, content: Content, known: Known, coming: Sequence[Entry] = ()) -> Survey:
+        head = content.read(len(OPENING), 0)
+        ours = head == OPENING
+        bare = b"".join(head.split())
+        if (
+            not ours
+            and content.size <= len(OPENING)
+            and (OPENING.startswith(head) or bare in (b"", b"[", b"[]"))
+        ):
+            return Survey(self.blank(), 0)
+        if not bare.removeprefix(b"\xef\xbb\xbf").startswith(b"["):
+            raise LogFileError("it is not a trace in the array form, so events cannot be appended")
+        end = _end_of_events(content, known, len(OPENING) if ours else 0)
+        if end is None:
+            raise LogFileError("its last event cannot be found, so events cannot be appended")
+        return Survey(TraceLayout(foreign=not ours), end)
+
+
+def _end_of_events(content: Content, known: Known, opening: int) -> int | None:
+    """Where the last whole event ends."""
+    floor = max(known.boundary, opening)
+    if content.size == floor + len(TRAILER) and floor:
+        return floor
+    for start, line in islice(lines_backwards(content, floor), None if known.cut else 5):
+        event = line.rstrip(b",] \t\r\0")
+        if event.startswith(b"{") and is_json_object(event):
+            return start + len(event)
+        if start == floor and floor and (known.cut or not event):
+            return floor
+    # Another tool, or an editor, has not kept one event to a line. A closed array will do.
+    start = max(content.size - 256, 0)
+    closed = re.search(rb"}\s*,?\s*]\s*\Z", content.read(256, start))
+    return start + closed.start() + 1 if closed else None
+
+
+class TimelineFormat(TraceFormat):
+    """A trace whose files are named after their latest event."""
+
+    name = "timeline"
+    is_timed = True
+
+    def time_of(self, entry: Entry) -> int:
+        return int(entry[1])
+
+    def latest_time(self, content: Content) -> int:
+        latest, rest = 0, b""
+        for chunk in content.chunks():
+            *lines, rest = (rest + chunk).split(b"\n")
+            for line in lines:
+                with suppress(ValueError, KeyError, TypeError):
+                    event = json.loads(line.rstrip(b",\r"))
+                    latest = max(latest, int(event["ts"] + event.get("dur", 0)))
+        return latest

@@ -1,0 +1,162 @@
+"""From paths, folders and globs to logs, and from a log to its format."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from loghandlers.errors import LogFileError, Reporter
+from loghandlers.formats.base import Format
+from loghandlers.formats.csv import CSVFormat
+from loghandlers.formats.jsonl import JSONLinesFormat
+from loghandlers.formats.trace.writer import TimelineFormat, TraceFormat
+from loghandlers.store.archives import NUMBERED_NAME, STAMPED_NAME, TIMELINE_NAME, Timeline
+from loghandlers.store.note import read_note
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.snapshot import Snapshot
+
+StrPath = str | os.PathLike[str]
+Sources = StrPath | Iterable[StrPath]
+
+_FORMATS: dict[str, type[Format]] = {
+    format.name: format for format in (CSVFormat, JSONLinesFormat, TraceFormat, TimelineFormat)
+}
+_EXTENSIONS = {".csv": "csv", ".tsv": "csv", ".tab": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_LOG_EXTENSIONS = (*_EXTENSIONS, ".json", ".log")
+_BOOKKEEPING = re.compile(r"\.(?P<log>.+)\.(?P<kind>note|move|spill)")
+
+
+def find_logs(sources: Sources, *, exclude: StrPath | None = None, missing_ok: bool = False) -> list[str]:
+    """The distinct logs, by the paths of their open files: in the order given, then in natural order.
+
+    A closed file stands for itself only if its log is not among them. A source that has no records
+    anywhere raises LogFileError, unless `missing_ok`.
+    """
+    named: Iterable[StrPath] = [sources] if isinstance(sources, str | os.PathLike) else sources
+    logs: dict[str, str] = {}
+    for source in (os.fspath(path) for path in named):
+        found = [path for path in sorted(set(_expand(source)), key=natural_key) if _exists(path)]
+        if not found and not missing_ok:
+            raise LogFileError("no log is there" if os.path.isdir(source) else "no such file", source)
+        for path in found:
+            logs.setdefault(os.path.realpath(path), path)
+    target = os.path.realpath(exclude) if exclude is not None else ""
+    return [
+        path
+        for real, path in logs.items()
+        if target != real and (parent := log_of(real)) != target and parent not in logs
+    ]
+
+
+def natural_key(path: str) -> list[tuple[str, int]]:
+    """Sorts `jobs.2.tab` before `jobs.10.tab`."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", path)]
+
+
+def log_of(path: str) -> str | None:
+    """The log that a closed file belongs to; None for any other file."""
+    folder, name = os.path.split(path)
+    events = os.path.dirname(folder)
+    if os.path.basename(events) == "pevents" and (match := TIMELINE_NAME.fullmatch(name)):
+        return os.path.join(os.path.dirname(events), f"{match['node']}_{match['suffix']}.tmp")
+    if match := STAMPED_NAME.fullmatch(name):
+        return os.path.join(folder, match["stem"] + (match["ext"] or ""))
+    if (match := NUMBERED_NAME.fullmatch(name)) and not os.path.exists(LogPaths(path).state):
+        return os.path.join(folder, match["log"])
+    return None
+
+
+def format_of(path: StrPath) -> Format:
+    """A log's format: as its writers noted it, else by its extension, else by its first bytes."""
+    paths = LogPaths(path)
+    noted = read_note(LogPaths(log_of(paths.data) or paths.data), fresh=True).settings
+    if noted.get("format") in _FORMATS:
+        return make_format(noted["format"], noted["format_settings"], paths.data)
+    if Timeline.is_open_path(paths.data):
+        return make_format("timeline", {}, paths.data)
+    extension = os.path.splitext((log_of(paths.data) or paths.data).removesuffix(".gz"))[1].lower()
+    name = _EXTENSIONS.get(extension) or _guess_format(paths.data, extension)
+    tabs = name == "csv" and extension in (".tsv", ".tab")
+    return make_format(name, {"delimiter": "\t"} if tabs else {}, paths.data)
+
+
+def make_format(name: str, settings: dict[str, Any], path: str) -> Format:
+    """The format that a note or a spill's header describes."""
+    if name not in _FORMATS:
+        raise LogFileError(f"its format {name!r} is unknown; upgrade loghandlers", path)
+    return _FORMATS[name](Reporter(path), **settings)
+
+
+def holds_events(path: StrPath) -> bool:
+    return isinstance(format_of(path), TraceFormat)
+
+
+def _guess_format(path: str, extension: str) -> str:
+    with Snapshot(path) as snapshot:
+        head = next((head for part in snapshot.parts() if (head := part.stream.read(1 << 16))), b"")
+        spilled = next((header["format"] for header, _ in snapshot.spilled()), None)
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if not text:
+        return spilled or {".json": "trace", ".log": "jsonl"}.get(extension, "csv")
+    if text.startswith(b"{"):
+        one_line = text.partition(b"\n")[0].rstrip().endswith(b"}")
+        return "trace" if b'"traceEvents"' in text or (extension == ".json" and not one_line) else "jsonl"
+    return "trace" if re.match(rb"\[\s*([{\]]|$)", text) or extension == ".json" else "csv"
+
+
+def _expand(source: str) -> Iterator[str]:
+    if os.path.isdir(source):
+        yield from _logs_in(source)
+    elif os.path.exists(source) or _exists(source) or not glob.has_magic(source):
+        yield source
+    else:
+        folders, pattern = os.path.split(source)
+        for folder in glob.glob(os.path.join(folders, ""), recursive=True) if folders else [""]:
+            for name in _names_in(folder):
+                if fnmatchcase(name, pattern) and not name.endswith(".lock"):
+                    path = os.path.join(folder, name)
+                    yield from _logs_in(path) if os.path.isdir(path) else [path]
+
+
+def _logs_in(folder: str) -> Iterator[str]:
+    """The timelines of a timeline folder; else the logs directly in it."""
+    framework = os.path.join(folder, "framework")
+    if os.path.basename(os.path.abspath(folder)) == "framework":
+        framework = folder
+    if os.path.isdir(framework):
+        paths = (os.path.join(framework, name) for name in _names_in(framework))
+        yield from filter(Timeline.is_open_path, map(os.path.abspath, paths))
+        closed = glob.glob(os.path.join(glob.escape(os.path.abspath(framework)), "pevents", "*", "*"))
+        yield from filter(None, map(log_of, closed))
+    if framework != folder:
+        for name in _names_in(folder):
+            path = os.path.join(folder, name)
+            known = name.removesuffix(".gz").lower().endswith(_LOG_EXTENSIONS)
+            if (known or os.path.exists(LogPaths(path).note)) and not os.path.isdir(path):
+                yield path
+
+
+def _names_in(folder: str) -> set[str]:
+    """Visible names, with those of logs that have only closed files or hidden ones at the moment."""
+    names = set()
+    for name in os.listdir(folder or "."):
+        if match := _BOOKKEEPING.fullmatch(name):
+            if (
+                match["kind"] != "note"
+                or read_note(LogPaths(os.path.join(folder, match["log"]))).spill_folders
+            ):
+                names.add(match["log"])
+        elif not name.startswith("."):
+            names.add(name)
+            if log := log_of(os.path.join(folder, name)):
+                names.add(os.path.basename(log))
+    return names
+
+
+def _exists(path: str) -> bool:
+    if os.path.exists(path):
+        return True
+    with Snapshot(path) as snapshot:
+        return snapshot.exists

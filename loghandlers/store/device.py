@@ -1,0 +1,57 @@
+"""A pipe, terminal or other device in the place of the open file."""
+
+import os
+from collections.abc import Sequence
+
+from loghandlers.formats.base import Content, Entry
+from loghandlers.store.files import Descriptor
+from loghandlers.store.open_file import OpenFile
+from loghandlers.store.paths import is_system_stream
+
+
+def is_device(path: str) -> bool:
+    return is_system_stream(path) or (os.path.exists(path) and not os.path.isfile(path))
+
+
+class Device(OpenFile):
+    """Nothing can be read back or taken back. Each process writes its own preamble, and no trailer."""
+
+    @property
+    def is_empty(self) -> bool:
+        return True  # so it is never rotated
+
+    @property
+    def is_known(self) -> bool:
+        return True
+
+    def content(self) -> Content:
+        return Content(len(self._preamble), lambda length, offset: self._preamble[offset : offset + length])
+
+    def reopen(self) -> None:
+        pass
+
+    def catch_up(self, coming: Sequence[Entry] = ()) -> None:
+        if not self.state.size:
+            self.layout = self.layout.successor()
+
+    def write(self, data: bytes, latest: int) -> None:
+        # Opening a pipe that nobody reads must fail, not wait.
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
+        with Descriptor(self._paths.data, flags) as device:
+            if hasattr(os, "O_NONBLOCK"):
+                os.set_blocking(device.fd, True)
+            rest = data
+            while rest:
+                rest = rest[os.write(device.fd, rest) :]
+        if not self.state.size:
+            self._preamble = data[: self.layout.preamble_size]
+        self.state.size = self.state.end = self.state.size + len(data)
+
+    def undo(self, end: int) -> None:
+        pass
+
+    def start_over(self) -> None:
+        """In place of widening: the next write begins with a new preamble."""
+        self.state.size = self.state.end = 0
+        self._preamble = b""
+        self.catch_up()

@@ -1,0 +1,107 @@
+"""Appending records and advancing their source as one step, wherever the process is killed.
+
+A source's position is kept with the *target*, in its ledger. The journal is the next ledger, and
+describes the bytes that must be in the file for it to hold. It is written before them, and renamed
+after. So whoever finds a journal can tell from the file whether to rename it, or to take the bytes back.
+"""
+
+import os
+import zlib
+from typing import Any, NamedTuple
+
+from loghandlers.formats.base import Content
+from loghandlers.store import files
+from loghandlers.store.open_file import OpenFile
+from loghandlers.store.paths import LogPaths
+
+_HEAD_BYTES = 256
+
+
+class Progress(NamedTuple):
+    """How far a source has been copied. Positions are JSON values that only the source understands."""
+
+    position: Any = None  # all before it is in the target,
+    skip: int = 0  # and so are this many entries after it, if a transfer was interrupted,
+    goal: Any = None  # on its way to this position
+
+
+class Write(NamedTuple):
+    start: int
+    length: int
+    checksum: int
+    head: str
+
+    def is_whole_in(self, content: Content) -> bool:
+        if content.size < self.start + self.length:
+            return False
+        checksum = 0
+        for chunk in content.chunks(self.start, self.start + self.length):
+            checksum = zlib.crc32(chunk, checksum)
+        return checksum == self.checksum
+
+    def is_cut_in(self, content: Content) -> bool:
+        head = bytes.fromhex(self.head)
+        return self.start < content.size < self.start + self.length and head.startswith(
+            content.read(len(head), self.start)
+        )
+
+
+class Ledger(NamedTuple):
+    sources: dict[str, Progress]
+    write: Write  # the one that brought the sources this far
+
+
+def read_ledger(path: str, *, fresh: bool) -> Ledger | None:
+    document = files.read_document(path, fresh=fresh)
+    if document is None:
+        return None
+    sources = {source: Progress(*progress) for source, progress in document["sources"].items()}
+    return Ledger(sources, Write(*document["write"]))
+
+
+class Journal:
+    """Every method needs the log's lock."""
+
+    def __init__(self, paths: LogPaths, file: OpenFile, *, fresh: bool, sync: bool) -> None:
+        self._paths = paths
+        self._file = file
+        self._fresh = fresh
+        self._sync = sync
+
+    def sources(self) -> dict[str, Progress]:
+        ledger = read_ledger(self._paths.ledger, fresh=self._fresh)
+        return ledger.sources if ledger else {}
+
+    def begin(self, sources: dict[str, Progress], start: int = 0, data: bytes = b"") -> None:
+        write = Write(start, len(data), zlib.crc32(data), data[:_HEAD_BYTES].hex())
+        document = files.dump_document(sources=sources, write=write)
+        files.write_new(self._paths.journal, [document], self._file.companion_permissions(), sync=self._sync)
+        if self._sync:
+            files.sync_folder(self._paths.folder)
+
+    def commit(self) -> None:
+        os.replace(self._paths.journal, self._paths.ledger)
+
+    def forget(self, source: str) -> None:
+        """Call this once the source is gone."""
+        sources = self.sources()
+        if sources.pop(source, None) is None:
+            return
+        if sources:
+            self.begin(sources)
+            self.commit()
+        else:
+            files.remove(self._paths.ledger)
+
+    def recover(self) -> None:
+        """Finish or undo an interrupted transfer. This must come before any other change to the file."""
+        if not files.exists(self._paths.journal, fresh=self._fresh):
+            return
+        journal = read_ledger(self._paths.journal, fresh=self._fresh)
+        content = self._file.content()
+        if journal and journal.write.is_whole_in(content):
+            self.commit()
+            return
+        if journal and journal.write.is_cut_in(content):
+            self._file.cut_at(journal.write.start)
+        files.remove(self._paths.journal)

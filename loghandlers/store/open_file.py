@@ -1,0 +1,243 @@
+"""The file that a log's records go to. Every method needs the log's lock."""
+
+import itertools
+import os
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from loghandlers.errors import Reporter, blaming
+from loghandlers.formats.base import NO_CONTENT, Content, Entry, Format, Layout, Survey
+from loghandlers.store import clh, files, owners, state
+from loghandlers.store.files import Descriptor
+from loghandlers.store.options import StoreOptions
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.permissions import Permissions
+from loghandlers.store.state import EDGE, State
+
+
+class OpenFile:
+    def __init__(
+        self, paths: LogPaths, format: Format, options: StoreOptions, reporter: Reporter, *, local: bool
+    ) -> None:
+        self._paths = paths
+        self._format = format
+        self._permissions = options.permissions
+        self._fsync = options.fsync
+        self._reporter = reporter
+        self._local = local
+        self._data: Descriptor | None = None
+        self._state_file: Descriptor | None = None
+        self._inode = 0
+        self._token = 0  # State.token when we learnt the layout; 0 if we must learn it again
+        self._preamble = b""
+        self.layout = format.blank()
+        self.state = State()
+
+    @property
+    def is_empty(self) -> bool:
+        return self.state.end <= self.layout.preamble_size
+
+    @property
+    def is_known(self) -> bool:
+        return self._token != 0
+
+    def companion_permissions(self) -> Permissions:
+        return self._permissions.or_like(self._paths.data)
+
+    def content(self) -> Content:
+        return Content(self._data.size(), self._data.read) if self._data else NO_CONTENT
+
+    def is_as_we_left_it(self) -> bool:
+        """One read shows that the file has the size, and ends in the bytes, that our state says."""
+        tail = self.state.tail
+        return (
+            self._token != 0
+            and self._data is not None
+            and self._data.read(EDGE + 1, self.state.size - len(tail)) == tail
+        )
+
+    def reopen(self) -> None:
+        """Make our descriptors those of the files that have the names now."""
+        if self._state_file and not files.exists(self._paths.state):
+            self._close_state()
+        if self._data:
+            with suppress(FileNotFoundError):
+                if os.stat(self._paths.data).st_ino == self._inode:  # an open file's inode is not reused
+                    return
+        self._close_data()
+        with suppress(FileNotFoundError):
+            self._open_data()
+
+    def catch_up(self, coming: Sequence[Entry] = ()) -> None:
+        """Learn what other writers did, and mend what they left unfinished."""
+        self._load_state()
+        if self.state.token == self._token and self.is_as_we_left_it():
+            return
+        self._close_state()  # it may have been deleted and made anew
+        self._load_state()
+        self._token = 0
+        content = self.content()
+        known = self.state.known(content)
+        if not content.size:
+            self.layout = self.layout.successor()
+            self._restart(NO_CONTENT, 0)
+            return
+        with blaming(self._paths.data):
+            survey = self._format.survey(content, known, coming)
+        self.layout = survey.layout
+        if known.boundary and known.boundary == self.state.end and content.size == self.state.size:
+            self._adopt()
+            return
+        content = self._mend(content, survey)
+        if not self.state.size and self._data:
+            self.state.opened = os.fstat(self._data.fd).st_mtime
+        self._restart(content, self._format.latest_time(content))
+
+    def write(self, data: bytes, latest: int) -> None:
+        """Append `data`. After an exception the caller must `undo`."""
+        file = self._data or self._create()
+        state, layout = self.state, self.layout
+        start = state.end
+        if start <= layout.preamble_size:
+            state.opened = time.time()
+        state.start, state.end, state.latest = start, start + len(data), latest
+        data += layout.trailer
+        state.size, state.head, state.tail = start + len(data), data[:EDGE], data[-EDGE:]
+        state_file = self.save_state()
+        if self._fsync:
+            os.fsync(state_file.fd)
+        file.write(data, start)
+        if self._fsync:
+            os.fsync(file.fd)
+        if not self._local:
+            file.flush()
+        if not start:
+            self._preamble = data[: layout.preamble_size]
+
+    def undo(self, end: int) -> None:
+        """Take back all that was written after the records that end at `end`."""
+        self._token = 0
+        if self._data and self._data.size() > end:
+            trailer = self.layout.trailer if end else b""
+            os.ftruncate(self._data.fd, end + len(trailer))
+            if trailer:
+                self._data.write(trailer, end)
+
+    def cut_at(self, end: int) -> None:
+        """Drop the bytes from `end` on, which are stored elsewhere too."""
+        self._token = 0
+        if self._data:
+            os.ftruncate(self._data.fd, end)
+
+    def prepare_replacement(self, chunks: Iterable[bytes]) -> tuple[str, int]:
+        """Write the file's next version under a hidden name; return that and its size."""
+        scratch = owners.scratch_path(self._paths)
+        # Always synced: else a power loss could cost the whole file, and not just its last records.
+        return scratch, files.write_new(scratch, chunks, self.companion_permissions(), sync=True)
+
+    def replace(self, scratch: str, layout: Layout) -> None:
+        self.let_go()
+        os.replace(scratch, self._paths.data)
+        if self._fsync:
+            files.sync_folder(self._paths.folder)
+        self._open_data()
+        self.layout = layout
+        self._restart(self.content(), self.state.latest)
+
+    def sync(self) -> None:
+        if self._data:
+            os.fsync(self._data.fd)
+            files.sync_folder(self._paths.folder)
+
+    def save_state(self) -> Descriptor:
+        file = self._state_file or self._create_state()
+        file.write(self.state.pack(), 0)
+        return file
+
+    def forget(self) -> None:
+        """Discard what we believe about the file."""
+        self._token = 0
+
+    def let_go(self) -> None:
+        """Call this before the file is renamed: Windows refuses to rename an open file."""
+        self._token = 0
+        self._close_data()
+
+    def close(self) -> None:
+        self._close_data()
+        self._close_state()
+
+    def _close_data(self) -> None:
+        file, self._data = self._data, None
+        files.close_quietly(file)
+
+    def _close_state(self) -> None:
+        file, self._state_file = self._state_file, None
+        files.close_quietly(file)
+
+    def _open_data(self) -> Descriptor:
+        # O_APPEND protects the lines of programs that take no lock. Off local disks it trusts a cached size.
+        append = os.O_APPEND if self._local and not self.layout.trailer else 0
+        self._data = file = Descriptor(self._paths.data, os.O_RDWR | append, fresh=not self._local)
+        self._inode = os.fstat(file.fd).st_ino
+        if file.read(len(self._preamble), 0) != self._preamble:
+            self._token = 0
+        return file
+
+    def _create(self) -> Descriptor:
+        if not clh.create(self._paths.data, self._permissions):
+            self._reporter.say("its `chmod` or `owner` could not be applied; check this user's rights")
+        if self._fsync:
+            files.sync_folder(self._paths.folder)
+        self._preamble = b""
+        return self._open_data()
+
+    def _load_state(self) -> None:
+        try:
+            if self._state_file is None:
+                self._state_file = Descriptor(self._paths.state, os.O_RDWR, fresh=not self._local)
+            self.state = state.unpack(self._state_file.read(state.SIZE, 0), self._paths.state)
+        except FileNotFoundError:
+            self.state = State()
+
+    def _create_state(self) -> Descriptor:
+        path = self._paths.state
+        files.publish(owners.scratch_path(self._paths), path, self.state.pack(), self.companion_permissions())
+        self._state_file = Descriptor(path, os.O_RDWR, fresh=not self._local)
+        return self._state_file
+
+    def _mend(self, content: Content, survey: Survey) -> Content:
+        """The torn tail is copied before it is cut, and a kill in between leaves a tail that is still torn."""
+        trailer = self.layout.trailer if survey.keep else b""
+        ending = survey.patch + trailer
+        tail = content.read(len(ending) + 1, survey.keep)
+        if tail == ending or self._data is None:
+            return content
+        if any(chunk.strip(trailer) for chunk in content.chunks(survey.keep)):
+            self._set_aside(content, survey.keep)
+        os.ftruncate(self._data.fd, survey.keep)
+        if ending:
+            self._data.write(ending, survey.keep)
+        return self.content()
+
+    def _set_aside(self, content: Content, start: int) -> None:
+        path = self._paths.hidden(f"{time.time_ns()}.torn")
+        header = files.dump_document(file=self._paths.name, offset=start)
+        files.write_new(path, itertools.chain([header], content.chunks(start)), self.companion_permissions())
+        self._reporter.say(f"it ended in an unfinished record, which is now in {path}", cause="torn")
+
+    def _restart(self, content: Content, latest: int) -> None:
+        """Describe a sound file from scratch, and tell other writers to look at it anew."""
+        state = self.state
+        state.token = int.from_bytes(os.urandom(7)) + 1
+        state.memo, state.latest, state.size = self.layout.memo.encode(), latest, content.size
+        state.start = state.end = max(content.size - len(self.layout.trailer), 0)
+        state.head, state.tail = b"", content.read(EDGE, max(content.size - EDGE, 0))
+        if content.size:  # else the first write saves it
+            self.save_state()
+        self._adopt()
+
+    def _adopt(self) -> None:
+        self._preamble = self.content().read(self.layout.preamble_size, 0)
+        self._token = self.state.token

@@ -1,0 +1,24 @@
+"""How a log is stored."""
+
+from dataclasses import dataclass
+
+from loghandlers.store.permissions import Permissions
+from loghandlers.store.policies import Policy
+
+_DEFAULT_PERMISSIONS = Permissions()
+
+
+@dataclass(frozen=True)
+class StoreOptions:
+    lock: str = "auto"  # "flock", "soft", "auto", or "both" for an operation
+    lock_timeout: float = 5.0
+    lock_folder: str | None = None
+    spill_folder: str | None = None
+    permissions: Permissions = _DEFAULT_PERMISSIONS
+    fsync: bool = False
+    flush_interval: float = 0.0
+    policies: tuple[Policy, ...] = ()
+    max_age: float = 0.0  # also rotate an idle file after this long
+    backups: int = 0
+    use_gzip: bool = False
+    numbered: bool = False  # concurrent-log-handler's backup names

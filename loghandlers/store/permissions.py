@@ -1,0 +1,58 @@
+"""The mode and owner of what we create. The process's own mask is never changed."""
+
+import os
+import stat
+from contextlib import suppress
+from typing import NamedTuple
+
+
+class Permissions(NamedTuple):
+    """None leaves the choice to the system."""
+
+    mode: int | None = None
+    owner: tuple[int, int] | None = None
+
+    def or_like(self, path: str) -> "Permissions":
+        """Fill the gaps from an existing file, so that whoever may use it may use its companions."""
+        try:
+            model = os.stat(path)
+        except OSError:
+            return self
+        if not stat.S_ISREG(model.st_mode):
+            return self
+        mode = stat.S_IMODE(model.st_mode) | 0o600 if self.mode is None else self.mode
+        return Permissions(mode, self.owner or (model.st_uid, model.st_gid))
+
+    def apply(self, path: str) -> None:
+        """Do what this user, on this file system, is allowed to."""
+        if self.owner is not None and hasattr(os, "chown"):
+            for user in (self.owner[0], -1):  # only root gives files away; members may set the group
+                with suppress(OSError):
+                    os.chown(path, user, self.owner[1])
+                    break
+        if self.mode is not None:
+            with suppress(OSError):
+                os.chmod(path, self.mode)
+
+    def hold_for(self, status: os.stat_result) -> bool:
+        return os.name != "posix" or (
+            self.mode in (None, stat.S_IMODE(status.st_mode))
+            and self.owner in (None, (status.st_uid, status.st_gid))
+        )
+
+    def make_folder(self, folder: str) -> None:
+        """Create `folder` and its parents. Who may read our files may enter the new folders."""
+        try:
+            try:
+                os.mkdir(folder)
+            except FileNotFoundError:
+                if os.path.dirname(folder) == folder:
+                    raise
+                self.make_folder(os.path.dirname(folder))
+                os.mkdir(folder)
+        except FileExistsError:
+            return
+        mode = self.mode
+        if mode is not None:
+            mode |= 0o700 | (mode & 0o044) >> 2 | os.stat(folder).st_mode & stat.S_ISGID
+        Permissions(mode, self.owner).apply(folder)

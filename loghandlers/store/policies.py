@@ -1,0 +1,72 @@
+"""When a file is due for rotation. A policy sees only what all the file's writers share."""
+
+import datetime as dt
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Protocol
+
+HOUR_MICROS = 3_600_000_000
+_SECONDS = {"S": 1, "M": 60, "H": 3600, "D": 86_400}
+WHENS = (*_SECONDS, "MIDNIGHT", *(f"W{day}" for day in range(7)))
+
+
+class Policy(Protocol):
+    def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
+        """Whether to rotate before the next record.
+
+        With it the file would have `size` bytes. The first record was written at `opened`. The file's
+        events end by `latest`, and the next one ends at `coming`, both in microseconds.
+        """
+
+
+@dataclass(frozen=True)
+class BySize:
+    max_bytes: int
+
+    def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
+        return size > self.max_bytes
+
+
+@dataclass(frozen=True)
+class ByAge:
+    seconds: float
+
+    def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
+        return now - opened >= self.seconds
+
+
+@dataclass(frozen=True)
+class ByHour:
+    def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
+        return coming // HOUR_MICROS > latest // HOUR_MICROS
+
+
+@dataclass(frozen=True)
+class ByCalendar:
+    """At a time of day, on every `interval`th day or `weekday` (0 is Monday)."""
+
+    weekday: int | None
+    interval: int
+    utc: bool
+    at: dt.time
+
+    def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
+        return now >= _next_boundary(opened, self.weekday, self.interval, self.utc, self.at)
+
+
+@lru_cache(maxsize=64)
+def _next_boundary(opened: float, weekday: int | None, interval: int, utc: bool, at: dt.time) -> float:
+    zone = dt.UTC if utc else None
+    day = dt.datetime.fromtimestamp(opened, zone).date()
+    while weekday not in (None, day.weekday()) or dt.datetime.combine(day, at, zone).timestamp() <= opened:
+        day += dt.timedelta(days=1)
+    day += dt.timedelta(days=(interval - 1) * (1 if weekday is None else 7))
+    return dt.datetime.combine(day, at, zone).timestamp()
+
+
+def by_time(when: str, interval: float, utc: bool, at: dt.time | None) -> Policy:
+    """The policy for the options of TimedRotatingFileHandler."""
+    if when in _SECONDS:
+        return ByAge(_SECONDS[when] * interval)
+    weekday = None if when == "MIDNIGHT" else int(when[1])
+    return ByCalendar(weekday, int(interval), utc, at or dt.time())

@@ -1,0 +1,192 @@
+"""What a log holds at one moment, found without a lock: readers never wait, and need no right to write."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import IO, Any, NamedTuple, Self
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.base import Content, Entry, Known
+from loghandlers.store import claims, mounts, state
+from loghandlers.store.archives import Closed, Numbered, archive_for
+from loghandlers.store.files import Descriptor
+from loghandlers.store.journal import Progress, read_ledger
+from loghandlers.store.note import read_note
+from loghandlers.store.options import StoreOptions
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.spill import STAGES, Spill, SpillReader, list_spills
+from loghandlers.store.streams import frozen, stream_of, unpacked
+
+_PATIENCE_SECONDS = 60.0
+
+
+class Part(NamedTuple):
+    """One file of a log."""
+
+    path: str
+    stream: IO[bytes]  # decompressed, seekable, and ending where the file did
+    size: int  # on disk
+    cut: bool = False  # a write stopped short, so an unterminated last record is torn
+    skip: int = 0  # so many records at its start have been moved to another log
+
+
+class _Changed(Exception):
+    """A writer did something while we looked that makes the picture inconsistent."""
+
+
+class Snapshot:
+    """Read `parts` and then `spilled`, within a `with` block."""
+
+    open_content: Content | None  # the open file, if there is one
+    known: Known  # about its tail
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.paths = LogPaths(path)
+        self._fresh = not mounts.mount_of(self.paths.folder).local
+        self.note = read_note(self.paths, fresh=self._fresh)
+        self._descriptors = ExitStack()
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                self._take()
+                return
+            except BaseException as error:
+                self.close()
+                if not isinstance(error, _Changed):
+                    raise
+            if time.monotonic() > deadline:
+                raise LogFileError("its files never stop changing long enough to be listed", self.paths.data)
+            time.sleep(0.001)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._closed or self._held or self.open_content or self._spills)
+
+    def parts(self) -> Iterator[Part]:
+        """Oldest first. A stream is valid until the next part is asked for."""
+        for path, file, skip in self._held:
+            yield _part(path, Content(file.size(), file.read))._replace(skip=skip)
+        for closed in self._closed:
+            if opened := _open_first(closed.plain, closed.packed):  # else pruned or moved meanwhile
+                with opened[1] as file:
+                    yield _part(opened[0], Content(file.size(), file.read))
+        if self.open_content:
+            yield _part(self.paths.data, self.open_content)._replace(cut=self.known.cut)
+
+    def spilled(self) -> Iterator[tuple[dict[str, Any], Iterator[Entry]]]:
+        """For each spill: its header (`format` and `settings`), and the entries that are not yet in a part."""
+        for spill, content in self._spills:
+            progress = self._sources.get(spill.source, Progress())
+            reader = SpillReader(stream_of(content), spill.path(), progress.position)
+            if reader.header:
+                entries = iter(reader)
+                for _ in range(progress.skip):
+                    next(entries, None)
+                yield reader.header, entries
+
+    def close(self) -> None:
+        self._descriptors.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _take(self) -> None:
+        """Files that are renamed or removed as records move are opened now; the rest when they are read."""
+        ledger, journal, claimed, numbered = before = self._moving_parts()
+        self._sources = ledger.sources if ledger else {}
+        folders = [self.paths.default_spills, *self.note.spill_folders]
+        self._spills = [(spill, self._hold_spill(spill)) for spill in list_spills(folders)]
+        self._held = [(*self._hold(claim.path), claim.moved) for claim in claimed]
+        self._held += [(*self._hold(closed.plain, closed.packed), 0) for closed, _ in numbered]
+        self._take_files()
+        if journal:
+            content = self.open_content
+            if journal.write.length == 0 or (content and journal.write.is_whole_in(content)):
+                self._sources = journal.sources
+            elif content and journal.write.is_cut_in(content):
+                self.open_content, self.known = content._replace(size=journal.write.start), Known()
+        folded = any(
+            not any(os.path.exists(spill.path(stage)) for stage in STAGES) for spill, _ in self._spills
+        )
+        after = self._moving_parts()
+        if folded or after[2:] != before[2:] or (self._spills and after != before):
+            raise _Changed
+
+    def _moving_parts(self) -> tuple[Any, Any, list[claims.Claim], list[tuple[Closed, int]]]:
+        try:
+            numbered = [(c, os.stat(c.path()).st_ino) for c in Numbered(self.paths, StoreOptions()).closed()]
+        except FileNotFoundError:
+            raise _Changed from None
+        journal = read_ledger(self.paths.journal, fresh=self._fresh)
+        ledger = read_ledger(self.paths.ledger, fresh=self._fresh)
+        return ledger, journal, claims.list_claims(self.paths), numbered
+
+    def _take_files(self) -> None:
+        archive = archive_for(self.paths, StoreOptions())
+        self._closed = archive.closed()
+        self.open_content, self.known = self._hold_open_file()
+        again = archive.closed()
+        if again and again[-1] not in self._closed:
+            # Rotated meanwhile, so all that existed when we began is closed. A listing may miss a name that
+            # appears during it, and show a later one; the next listing has both.
+            again += [closed for closed in archive.closed() if closed < again[-1]]
+            self.open_content, self.known = None, Known()
+        self._closed = sorted({*self._closed, *again})
+
+    def _hold_open_file(self) -> tuple[Content | None, Known]:
+        if os.path.exists(self.paths.data) and not os.path.isfile(self.paths.data):
+            raise LogFileError("it is not a regular file", self.paths.data)
+        try:
+            file = self._descriptors.enter_context(Descriptor(self.paths.data, fresh=self._fresh))
+        except (FileNotFoundError, NotADirectoryError):
+            return None, Known()
+        content = Content(file.size(), file.read)
+        shared = self._read_state()
+        if (
+            content.size < shared.start <= file.size()
+            and shared.known(Content(file.size(), file.read)).boundary
+        ):
+            # We may have measured in mid-write. A later write has begun since, and all before it is whole.
+            return content._replace(size=shared.start), Known()
+        return content, shared.known(frozen(content))
+
+    def _read_state(self) -> state.State:
+        try:
+            with Descriptor(self.paths.state, fresh=self._fresh) as file:
+                data = b""
+                for _ in range(5):  # a read can overlap a write
+                    data, previous = file.read(state.SIZE, 0), data
+                    if data == previous:
+                        break
+                return state.unpack(data, self.paths.state)
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return state.State()
+
+    def _hold(self, *names: str) -> tuple[str, Descriptor]:
+        opened = _open_first(*names)
+        if opened is None:
+            raise _Changed
+        self._descriptors.enter_context(opened[1])
+        return opened
+
+    def _hold_spill(self, spill: Spill) -> Content:
+        _, file = self._hold(*(spill.path(stage) for stage in STAGES * 3))
+        return Content(file.size(), file.read)
+
+
+def _open_first(*names: str) -> tuple[str, Descriptor] | None:
+    """Open the first of several names that one file may have."""
+    for name in names:
+        with suppress(FileNotFoundError):
+            file = Descriptor(name)
+            mounts.refresh_attributes(file.fd)
+            return name, file
+    return None
+
+
+def _part(path: str, content: Content) -> Part:
+    return Part(path, unpacked(content, path), content.size)

@@ -1,0 +1,280 @@
+"""The one write path. A record goes to its log, else to a spill, else it waits in memory; always in order."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from threading import get_ident
+
+from loghandlers.formats.base import Entry, Format, Layout
+from loghandlers.store import trouble
+from loghandlers.store.alarm import Alarm
+from loghandlers.store.backlog import Backlog
+from loghandlers.store.fold import fold_spills
+from loghandlers.store.locks import LockTimeout
+from loghandlers.store.options import StoreOptions
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.shared_file import Postponed, SharedFile
+from loghandlers.store.spill import Spiller, dump_entry, list_spills
+from loghandlers.store.stats import Stats
+from loghandlers.store.tidy import tidy
+
+_LARGEST_BATCH = 512
+_RETRY_SECONDS = 1.0  # for records in memory
+_LAST_WAIT_SECONDS = 0.25  # at close, for a lock that we have already waited for in vain
+_COSTLY_FAILURE_SECONDS = 0.1
+
+Work = Callable[[SharedFile], object]
+
+# Threads inside any writer. A record from one of them comes from a signal handler or `__del__`.
+_writing: set[int] = set()
+
+
+def forget_threads() -> None:
+    """Call this in a forked child, whose new threads may get the ids of its parent's."""
+    _writing.clear()
+
+
+class Writer:
+    """One process's way into one log, for all its threads."""
+
+    def __init__(self, path: str, format: Format, options: StoreOptions, stats: Stats) -> None:
+        paths = LogPaths(path)
+        self._log = SharedFile(paths, format, options, stats)
+        self._spiller = Spiller(paths.spills(options.spill_folder), format, sync=options.fsync)
+        self._backlog = Backlog()
+        self._queue: list[Entry] = []  # any thread appends; only the holder of the mutex removes
+        self._mutex = threading.Lock()
+        self._options = options
+        self._stats = stats
+        self._reporter = format.reporter
+        self._flush_alarm = Alarm()
+        self._age_alarm = Alarm()
+        self._timeout = options.lock_timeout  # 0 from a timeout until the next success
+        self._rest_until = 0.0
+        self._used = False
+
+    @property
+    def pending(self) -> int:
+        return len(self._queue) + len(self._backlog.lines)
+
+    def write(self, entry: Entry, at_once: bool) -> None:
+        """Store the entry before returning if `at_once`, and else within `flush_interval`."""
+        if get_ident() in _writing:
+            self._spill_apart(entry)
+            return
+        queue = self._queue
+        queue.append(entry)
+        if (
+            at_once
+            or len(queue) >= _LARGEST_BATCH
+            or not (
+                self._flush_alarm.is_set or self._flush_alarm.set(self._options.flush_interval, self.flush)
+            )
+        ):
+            self._in_turn(self._store)
+
+    def flush(self) -> None:
+        """Try now to bring everything that waits into the log."""
+        if self.pending or self._spiller.waiting:
+            self._in_turn(self._store_now)
+
+    def run(self, work: Work) -> None:
+        """Call `work` with the log locked and our own records in. Unlike the other methods, this raises."""
+
+        def step() -> None:
+            self._used = True
+            self._log.locks.waited, self._log.may_postpone = 0.0, False
+            with self._log.locked(self._options.lock_timeout):
+                self._catch_up()
+                work(self._log)
+            self._follow_up()
+
+        self._in_turn(step)
+
+    def close(self, *, publish: bool = False) -> None:
+        """Store what can be stored, say what is left, and give up descriptors. Writing may go on after."""
+        self._in_turn(lambda: self._close(publish))
+
+    def _in_turn(self, step: Callable[[], None]) -> None:
+        thread = get_ident()
+        if thread in _writing:  # a signal handler flushes; the interrupted call will
+            return
+        if self._mutex.locked() and sys.is_finalizing():  # held by a daemon thread that will never run again
+            while self._queue:
+                self._spill_apart(self._queue.pop())
+            return
+        try:
+            _writing.add(thread)
+            with self._mutex:
+                step()
+        finally:
+            _writing.discard(thread)
+
+    def _store(self, may_postpone: bool = True) -> None:
+        """Empty the queue. Entries leave `batch` as they are stored, and only then leave the queue."""
+        batch = self._queue[:]
+        taken = len(batch)
+        self._used = True
+        try:
+            try:
+                self._log.may_postpone = may_postpone
+                if self._rest_until and may_postpone and time.monotonic() < self._rest_until:
+                    raise Postponed(self._rest_until - time.monotonic())
+                self._append(batch)
+            except Exception as error:
+                self._divert(batch, error)
+                return
+        finally:
+            del self._queue[: taken - len(batch)]
+        if self._log.needs_tidying or self._options.max_age or self._spiller.waiting:
+            self._follow_up()
+
+    def _store_now(self) -> None:
+        self._store(may_postpone=False)
+
+    def _append(self, batch: list[Entry]) -> None:
+        log = self._log
+        layout, data = self._encode(batch)
+        log.locks.waited = 0.0
+        began = time.monotonic()
+        try:
+            log.acquire(self._timeout, batch)
+            if log.spills_waiting or self._spiller.waiting or self._backlog.lines:
+                self._catch_up()
+            if batch:
+                log.append(batch, layout, data)
+            log.release()
+        except BaseException as error:
+            log.abort()
+            if isinstance(error, LockTimeout):
+                self._timeout = 0.0
+            elif (cost := time.monotonic() - began - log.locks.waited) > _COSTLY_FAILURE_SECONDS:
+                self._rest_until = time.monotonic() + 5 * cost  # say, widening a large file on a full disk
+            raise
+        self._timeout, self._rest_until = self._options.lock_timeout, 0.0
+
+    def _encode(self, batch: list[Entry]) -> tuple[Layout | None, bytes]:
+        """Encode before locking, for the file as we last saw it. Records past a limit end here."""
+        layout = self._log.file.layout
+        try:
+            return layout, b"".join(map(layout.encode, batch))  # type: ignore[arg-type]
+        except Exception:  # a refusal, or None among the bytes
+            for index in reversed(range(len(batch))):
+                try:
+                    layout.encode(batch[index])
+                except Exception as reason:
+                    self._log.drop(reason)
+                    del batch[index]
+            return None, b""
+
+    def _catch_up(self) -> None:
+        """Our earlier records go in before our later ones: spills, then memory."""
+        ours, self._spiller.waiting = self._spiller.waiting, False
+        try:
+            if ours or self._log.spills_waiting:
+                fold_spills(self._log, self._spiller)
+        except BaseException:
+            self._spiller.waiting |= ours
+            raise
+        self._backlog.drain_into(self._log)
+
+    def _follow_up(self) -> None:
+        """What a write leaves to do outside the lock."""
+        log, options = self._log, self._options
+        try:
+            if self._spiller.waiting:  # from a signal handler, just now
+                self._append([])
+            if log.needs_tidying:
+                log.needs_tidying = False
+                tidy(log.paths, options, lambda: log.locked(self._timeout))
+        except Exception as error:
+            self._reporter.say(f"tidying is left for later ({error})", cause="tidying")
+        if options.max_age and not self._age_alarm.is_set and not log.file.is_empty:
+            self._age_alarm.set(
+                max(log.file.state.opened + options.max_age - time.time(), 0.01), self._on_age
+            )
+
+    def _on_age(self) -> None:
+        def rotate_if_old(log: SharedFile) -> None:
+            if time.time() - log.file.state.opened >= self._options.max_age and not log.file.is_empty:
+                log.rotate()
+                if not log.file.is_empty:  # it failed
+                    self._age_alarm.set(_RETRY_SECONDS, self._on_age)
+
+        try:
+            self.run(rotate_if_old)
+        except Exception:  # a write that meets the same trouble says so
+            self._age_alarm.set(_RETRY_SECONDS, self._on_age)
+
+    def _divert(self, batch: list[Entry], error: Exception) -> None:
+        """The log does not take the batch. Spill it, or else keep it."""
+        if isinstance(error, Postponed):
+            self._flush_alarm.set(error.seconds, self.flush)
+        else:
+            self._reporter.say(*trouble.with_log(error, self._spiller.folder))
+        self._backlog.extend(batch)
+        try:
+            self._backlog.drain(self._spill)
+        except OSError as spill_error:
+            self._reporter.say(*trouble.with_spill(spill_error, self._spiller.folder))
+            self._flush_alarm.set(_RETRY_SECONDS, self.flush)
+            if dropped := self._backlog.trim():
+                self._stats.dropped += dropped
+                self._reporter.say(trouble.MEMORY_FULL)
+
+    def _spill(self, lines: list[bytes]) -> None:
+        count = len(lines)
+        self._log.locks.note_spill_folder()
+        self._spiller.append(lines, self._log.file.companion_permissions())
+        self._stats.spilled += count
+
+    def _spill_apart(self, entry: Entry) -> None:
+        """The interrupted call holds our locks, and the process may end before it goes on."""
+        try:
+            self._log.locks.note_spill_folder()
+            self._spiller.append_apart([dump_entry(entry)], self._log.file.companion_permissions())
+            self._stats.spilled += 1
+        except OSError as error:
+            self._queue.append(entry)
+            self._reporter.say(*trouble.with_spill(error, self._spiller.folder))
+
+    def _close(self, publish: bool) -> None:
+        log = self._log
+        if self.pending or self._spiller.waiting:
+            self._timeout = self._timeout or min(self._options.lock_timeout, _LAST_WAIT_SECONDS)
+            self._store_now()
+        unfinished = self._used or (publish and os.path.exists(log.paths.data))
+        if unfinished and not self._spiller.waiting and not self._backlog.lines:
+            self._finish_files(publish)
+        self._used = False
+        self._flush_alarm.cancel()
+        self._age_alarm.cancel()
+        if self._spiller.waiting and any(map(self._spiller.wrote, list_spills([self._spiller.folder]))):
+            self._reporter.say(trouble.spill_left(self._spiller.folder, log.paths.data))
+        if count := len(self._backlog.lines):
+            try:
+                self._reporter.say(
+                    trouble.rescued(count, self._backlog.rescue(log.paths, log.format), log.paths.data)
+                )
+            except Exception as error:
+                self._reporter.say(f"{count} records are in memory, and end with this process ({error})")
+        with suppress(OSError):
+            log.close()
+
+    def _finish_files(self, publish: bool) -> None:
+        log = self._log
+        log.needs_tidying |= self._options.use_gzip or self._options.backups > 0
+        log.locks.waited = 0.0
+        if publish:
+            try:
+                with log.locked(self._timeout):
+                    self._catch_up()
+                    log.rotate()
+            except Exception as error:
+                self._reporter.say(
+                    f"it is left open ({error}); the next writer or `check --repair` publishes it"
+                )
+        self._follow_up()
