@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_QUIET_SECONDS = 1
+
 
 @contextmanager
 def progress(description: str, unit: str) -> Iterator[Callable[[int], object]]:
@@ -13,5 +15,5 @@ def progress(description: str, unit: str) -> Iterator[Callable[[int], object]]:
         return
     from tqdm import tqdm  # slow to import
 
-    with tqdm(desc=description, unit=f" {unit}", unit_scale=True, delay=1, leave=False) as bar:
+    with tqdm(desc=description, unit=f" {unit}", unit_scale=True, delay=_QUIET_SECONDS, leave=False) as bar:
         yield bar.update

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain
 from typing import IO, Any, NamedTuple
 
 import orjson
 
 from loghandlers.errors import LogFileError
-from loghandlers.formats.csv.encoding import UNDECODED, Decoder, detect
+from loghandlers.formats.csv.encoding import Decoder, detect, refuse_undecoded, to_bytes
 from loghandlers.limits import MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES
 
 _BLOCK_BYTES = 1 << 17
@@ -21,6 +21,10 @@ class Lines(NamedTuple):
 
     text: str
     line: int  # the number of the first
+    encoding: str
+
+    def row_count(self) -> int:
+        return sum(1 for _ in self.dicts())
 
     def dicts(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """For each line that is not blank: its index, and its object."""
@@ -33,6 +37,13 @@ class Lines(NamedTuple):
                     raise self.error(str(error), index) from None
                 yield index, row
 
+    def without(self, indices: Container[int]) -> "Lines":
+        lines = enumerate(self.text.split("\n")[:-1])
+        return self._replace(text="".join(f"{line}\n" for index, line in lines if index not in indices))
+
+    def to_bytes(self) -> bytes:
+        return to_bytes(self.text, self.encoding)
+
     def error(self, cause: str, index: int) -> LogFileError:
         return LogFileError(cause, line=self.line + index)
 
@@ -43,38 +54,40 @@ class JSONLinesReader:
     def __init__(self, stream: IO[bytes], *, cut: bool = False, encoding: str = "utf-8") -> None:
         self._stream = stream
         self._cut = cut
-        start = stream.read(_BLOCK_BYTES)
-        codec, self.bom = detect(start, encoding)
-        self._start = start[len(self.bom) :]
-        self.decoder = Decoder(codec, encoding)
+        self._wanted = encoding
+        self._codec, self.preamble = detect(stream.read(_BLOCK_BYTES), encoding)
+        self._line = 1
+        self.offset = len(self.preamble)  # where the lines that were read to the end stop
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for lines in self.blocks():
             for _, row in lines.dicts():
                 yield row
 
-    def blocks(self) -> Iterator[Lines]:
+    def blocks(self, grown: IO[bytes] | None = None) -> Iterator[Lines]:
+        """The lines from `offset` on. `grown` is the same file, with more at its end."""
+        stream = grown or self._stream
+        stream.seek(self.offset)
+        decoder = Decoder(self._codec, self._wanted)
         waiting: list[str] = []
-        line = 1
-        for chunk in chain([self._start], iter(lambda: self._stream.read(_BLOCK_BYTES), b"")):
-            whole, end, rest = self.decoder.decode(chunk).rpartition("\n")
+        while chunk := stream.read(_BLOCK_BYTES):
+            whole, end, rest = decoder.decode(chunk).rpartition("\n")
             if end:
-                lines = self._lines("".join([*waiting, whole, end]), line)
+                yield self._lines("".join([*waiting, whole, end]), decoder.codec)
                 waiting = []
-                line += whole.count("\n") + 1
-                yield lines
+                self._line += whole.count("\n") + 1
             waiting.append(rest)
             if sum(map(len, waiting)) > MAX_RECORD_BYTES:
-                raise LogFileError("a line is longer than 16 MiB", line=line)
+                raise LogFileError("a line is longer than 16 MiB", line=self._line)
         tail = "".join(waiting)
+        self._codec = decoder.found
+        self.offset = stream.tell() - len(to_bytes(tail, decoder.codec)) - len(decoder.dangling)
         if not self._cut and not _is_torn(tail):
-            yield self._lines(tail + "\n", line)
+            yield self._lines(tail + "\n", decoder.codec)
 
-    def _lines(self, text: str, line: int) -> Lines:
-        if not text.isascii() and (bad := UNDECODED.search(text)):
-            cause = f"this line is not {self.decoder.codec} text, though the rest is; save the file as UTF-8"
-            raise LogFileError(cause, line=line + text.count("\n", 0, bad.start()))
-        return Lines(text, line)
+    def _lines(self, text: str, codec: str) -> Lines:
+        refuse_undecoded(text, codec, self._line)
+        return Lines(text, self._line, codec)
 
 
 def _is_torn(tail: str) -> bool:

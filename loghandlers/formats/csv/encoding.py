@@ -56,6 +56,14 @@ def storable(text: str, codec: str) -> str:
     return text.encode(codec, "backslashreplace").decode(codec)
 
 
+def refuse_undecoded(text: str, codec: str, first_line: int) -> None:
+    if not text.isascii() and (bad := UNDECODED.search(text)):
+        raise LogFileError(
+            f"this line is not {codec} text, though the rest is; save the file as UTF-8",
+            line=first_line + text.count("\n", 0, bad.start()),
+        )
+
+
 class Decoder:
     """Decodes a file piece by piece. If `found` is None, the first bytes beyond ASCII decide it."""
 

@@ -1,13 +1,14 @@
 """Rows as another file has them: what a reader finds, and what a merge passes on."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from loghandlers.errors import LogFileError
-from loghandlers.formats.csv.blocks import Block, count_lines
+from loghandlers.formats.csv.blocks import Block, count_lines, mask
 from loghandlers.formats.csv.cells import unescape, unquote
 from loghandlers.formats.csv.dialect import Columns, Dialect
+from loghandlers.formats.csv.encoding import to_bytes
 
 
 class Rows(NamedTuple):
@@ -17,6 +18,7 @@ class Rows(NamedTuple):
     dialect: Dialect
     block: Block
     line: int  # where the block starts in its file
+    is_escaped: bool  # against formulas
 
     @property
     def names(self) -> list[str]:
@@ -55,12 +57,20 @@ class Rows(NamedTuple):
                 cells = [self._text(cell, quoted, index) if '"' in cell else cell for cell in cells]
             yield index, cells if all_named and len(cells) == width else self._fit(cells, index)
 
-    def dicts(self, unescapes: bool) -> Iterator[tuple[int, dict[str, str]]]:
+    def dicts(self) -> Iterator[tuple[int, dict[str, str]]]:
         """As `cells`, by name, and without formula escapes if the file has them."""
         names = self.names
-        unescapes = unescapes and "'" in self.block.text
+        unescapes = self.is_escaped and "'" in self.block.text
         for index, cells in self.cells():
             yield index, dict(zip(names, map(unescape, cells) if unescapes else cells, strict=True))
+
+    def without(self, indices: Container[int]) -> "Rows":
+        records = enumerate(self.block.records())
+        text = "".join(record.text + end for index, (record, end) in records if index not in indices)
+        return self._replace(block=mask(text, self.dialect.delimiter))
+
+    def to_bytes(self) -> bytes:
+        return to_bytes(self.block.text, self.dialect.encoding)
 
     def error(self, cause: str, index: int) -> LogFileError:
         """An error that names the line of the record at `index`."""

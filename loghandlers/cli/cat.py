@@ -1,0 +1,119 @@
+"""Print logs as one table or as JSON lines, with their rotated and compressed files, in order."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from loghandlers.errors import LogFileError, RecordRefused, Reporter
+from loghandlers.formats.base import NO_CONTENT, Entry, Format
+from loghandlers.formats.csv import CSVFormat
+from loghandlers.formats.jsonl import JSONLinesFormat
+from loghandlers.operations.follow_rows import RowFollower
+from loghandlers.operations.logs import find_logs, format_of, holds_events
+from loghandlers.operations.read_events import read_events
+from loghandlers.operations.recode import entries_for, entries_from_dicts
+from loghandlers.operations.tables import batches_of, column_names, find_tables, has_tables
+from loghandlers.store.snapshot import Snapshot
+
+EXAMPLES = """\
+loghandlers cat run/metrics.csv
+loghandlers cat 'run/metrics.rank*.csv' --format jsonl | jq .loss
+loghandlers cat run/metrics.csv --follow
+loghandlers cat run/timeline
+"""
+
+_POLL_SECONDS = 0.1
+_POLLS_PER_SEARCH = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a file, a folder or a glob")
+    parser.add_argument("--format", choices=["csv", "jsonl"], help="default: csv if every log is CSV")
+    parser.add_argument(
+        "-f", "--follow", action="store_true", help="keep printing rows as they arrive, until interrupted"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.follow:
+        _follow(args.paths, args.format)
+    else:
+        _print_all(args.paths, args.format)
+    return 0
+
+
+class _Output:
+    """Standard output, in UTF-8. A header cannot be widened there, so a wider one follows it."""
+
+    def __init__(self, logs: list[str], name: str | None) -> None:
+        is_csv = name == "csv" if name else all(isinstance(format_of(log), CSVFormat) for log in logs)
+        self.format = (CSVFormat if is_csv else JSONLinesFormat)(Reporter())
+        self._layout = self.format.blank()
+
+    def start(self, entries: list[Entry]) -> None:
+        if started := self._layout.successor().reshape(entries, NO_CONTENT):
+            self._layout = started.layout
+            sys.stdout.buffer.writelines(started.chunks)
+
+    def write(self, entry: Entry) -> None:
+        try:
+            if (data := self._layout.encode(entry)) is None:
+                self.start([entry])
+                data = self._layout.encode(entry)
+        except RecordRefused as reason:
+            raise LogFileError(str(reason)) from None
+        sys.stdout.buffer.write(data or b"")
+
+
+def _print_all(paths: list[str], name: str | None) -> None:
+    found = [find_tables(path) if has_tables(path) else find_logs(path) for path in paths]
+    logs = find_logs([log for some in found for log in some], missing_ok=True)
+    output = _Output(logs, name)
+    if isinstance(output.format, CSVFormat):
+        headers = {tuple(names): None for log in logs for names in _headers(log, output.format) if names}
+        output.start([dict.fromkeys(names) for names in headers])
+    for log in logs:
+        for entry in _entries(log, output.format):
+            output.write(entry)
+
+
+def _headers(log: str, format: Format) -> Iterator[list[str]]:
+    if isinstance(theirs := format_of(log), CSVFormat):
+        with Snapshot(log) as snapshot:
+            yield column_names(snapshot, theirs)
+    else:
+        yield list({name: None for rows in _entries(log, format) for name in rows.names})
+
+
+def _entries(log: str, format: Format) -> Iterator[Entry]:
+    if holds_events(log):
+        events = read_events(log)
+        while some := list(islice(events, 1000)):
+            yield from (entry for entry, _ in entries_from_dicts(format, some, log))
+        return
+    with Snapshot(log) as snapshot:
+        for batch in batches_of(snapshot, format_of(log)):
+            yield from (entry for entry, _ in entries_for(format, batch))
+
+
+def _follow(paths: list[str], name: str | None) -> None:
+    reporter = Reporter()
+    while not (logs := find_tables(paths, missing_ok=True)):
+        reporter.say(f"waiting for rows in {', '.join(paths)}")
+        time.sleep(_POLL_SECONDS)
+    output = _Output(logs, name)
+    followers: dict[str, RowFollower] = {}
+    while True:
+        for log in logs:
+            if log not in followers:
+                followers[log] = RowFollower(log)
+        for _ in range(_POLLS_PER_SEARCH):
+            for follower in followers.values():
+                for batch in follower.poll():
+                    for entry, _count in entries_for(output.format, batch):
+                        output.write(entry)
+            sys.stdout.buffer.flush()
+            time.sleep(_POLL_SECONDS)
+        logs = find_tables(paths, missing_ok=True)

@@ -1,0 +1,131 @@
+"""Merge into a new file, which appears whole or not at all."""
+
+import errno
+import os
+from collections.abc import Iterable
+
+from loghandlers.errors import LogFileError, RecordRefused, blaming
+from loghandlers.formats.base import Content, Entry, Format
+from loghandlers.formats.csv import CSVFormat
+from loghandlers.operations.logs import format_of
+from loghandlers.operations.recode import entries_for
+from loghandlers.operations.tables import Watcher, batches_of, column_names, gzipped
+from loghandlers.store import files, owners
+from loghandlers.store.archives import closed_files
+from loghandlers.store.exclusive import exclusive
+from loghandlers.store.files import Descriptor
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.permissions import Permissions
+from loghandlers.store.snapshot import Snapshot
+
+
+def copy_rows(
+    logs: list[str], target: str, format: Format, watch: Watcher, *, overwrite: bool, lock_timeout: float
+) -> int:
+    paths = LogPaths(target)
+    if closed_files(paths):
+        raise LogFileError(
+            "it has rotated files, which would read as part of it; choose another name", target
+        )
+    if os.path.lexists(target) and not overwrite:
+        raise _exists_error(target)
+    Permissions().make_folder(paths.folder)
+    for scratch, _, abandoned in owners.list_scratch(paths):
+        if abandoned:
+            files.discard(scratch)
+    draft = _Draft(paths, format)
+    try:
+        count = _fill(draft, logs, format, watch)
+        draft.finish()
+        _publish(draft.path, target, format, overwrite, lock_timeout)
+    finally:
+        draft.discard()
+    return count
+
+
+def _fill(draft: "_Draft", logs: list[str], format: Format, watch: Watcher) -> int:
+    formats = {log: format_of(log) for log in logs}
+    for log, theirs in formats.items():  # headers first: widening costs little while there are no rows
+        if isinstance(format, CSVFormat) and isinstance(theirs, CSVFormat):
+            with Snapshot(log) as snapshot, blaming(log):
+                if names := column_names(snapshot, theirs):
+                    draft.make_room(dict.fromkeys(names))
+    count = 0
+    for log, theirs in formats.items():
+        with Snapshot(log) as snapshot, blaming(log):
+            for batch in batches_of(snapshot, theirs):
+                watch(batch)
+                for entry, rows in entries_for(format, batch):
+                    draft.add(entry)
+                    count += rows
+    return count
+
+
+def _publish(scratch: str, target: str, format: Format, overwrite: bool, lock_timeout: float) -> None:
+    if overwrite and os.path.lexists(target):
+        with exclusive(target, format, lock_timeout) as log:
+            log.file.reopen()
+            log.journal.recover()
+            log.file.let_go()
+            os.replace(scratch, target)
+            files.remove(log.paths.state)
+        return
+    try:
+        os.link(scratch, target)  # unlike a rename, this fails if the name was taken meanwhile
+    except OSError:
+        if os.path.lexists(target):
+            raise _exists_error(target) from None
+        os.rename(scratch, target)  # a file system without hard links
+
+
+def _exists_error(target: str) -> OSError:
+    remedy = "it exists; ask for `overwrite` to replace it, or for `move` to append to it"
+    return FileExistsError(errno.EEXIST, remedy, target)
+
+
+class _Draft:
+    """The target, under a hidden name that nobody else writes to."""
+
+    def __init__(self, paths: LogPaths, format: Format) -> None:
+        self._paths = paths
+        self._layout = format.blank()
+        self.path = ""
+        self._rewrite([])
+
+    def make_room(self, entry: Entry) -> None:
+        try:
+            reshaped = self._layout.reshape([entry], Content(self._size, self._file.read))
+        except RecordRefused as reason:
+            raise LogFileError(str(reason)) from None
+        if reshaped:
+            self._rewrite(reshaped.chunks)
+            self._layout = reshaped.layout
+
+    def add(self, entry: Entry) -> None:
+        try:
+            data = self._layout.encode(entry) if self._size else None
+            if data is None:
+                self.make_room(entry)
+                data = self._layout.encode(entry) or b""
+        except RecordRefused as reason:
+            raise LogFileError(str(reason)) from None
+        self._file.write(data, self._size)
+        self._size += len(data)
+
+    def finish(self) -> None:
+        if self._paths.data.endswith(".gz"):
+            self._rewrite(gzipped(Content(self._size, self._file.read).chunks()))
+        os.fsync(self._file.fd)
+        self._file.close()
+
+    def discard(self) -> None:
+        if self.path:
+            self._file.close()
+            files.discard(self.path)
+
+    def _rewrite(self, chunks: Iterable[bytes]) -> None:
+        path = owners.scratch_path(self._paths)
+        self._size: int = files.write_new(path, chunks, Permissions().or_like(self._paths.data))
+        self.discard()
+        self.path = path
+        self._file: Descriptor = Descriptor(path, os.O_RDWR)

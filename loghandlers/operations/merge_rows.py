@@ -1,0 +1,83 @@
+"""Combine tables by column name."""
+
+import os
+from collections.abc import Callable
+
+from loghandlers.errors import LogFileError
+from loghandlers.formats.base import Format
+from loghandlers.operations.copy_rows import copy_rows
+from loghandlers.operations.logs import Sources, StrPath, format_of, holds_events, make_format
+from loghandlers.operations.move_rows import appendable_format, move_rows
+from loghandlers.operations.tables import TABLE_EXTENSIONS, Batch, Row, Watcher, find_tables
+from loghandlers.store.note import read_note
+from loghandlers.store.paths import LogPaths
+
+
+def merge_rows(
+    sources: Sources,
+    target: StrPath,
+    *,
+    move: bool = False,
+    overwrite: bool = False,
+    on_row: Callable[[Row], object] | None = None,
+    lock_timeout: float = 300,
+) -> int:
+    """Put the rows of `sources` (paths, folders or globs, in natural order) into `target`; return the count.
+
+    A copy creates `target` atomically, and replaces an existing one only with `overwrite`. A `move`
+    appends to `target` and removes the sources, exactly once, while their writers go on. `on_row` sees
+    each row before it is written, and may see it again after a kill. Cell text is never reinterpreted.
+    """
+
+    def show(batch: Batch) -> None:
+        if on_row:
+            for _, row in batch.dicts():
+                on_row(row)
+
+    return merge_batches(sources, target, show, move=move, overwrite=overwrite, lock_timeout=lock_timeout)
+
+
+def merge_batches(
+    sources: Sources,
+    target: StrPath,
+    watch: Watcher,
+    *,
+    move: bool,
+    overwrite: bool,
+    lock_timeout: float = 300,
+) -> int:
+    """As `merge_rows`, for a caller who need not have every row parsed."""
+    path = LogPaths(target).data
+    if move and overwrite:
+        raise ValueError("a move appends to its target, so it cannot also overwrite it; choose one")
+    if move and path.endswith(".gz"):
+        raise ValueError(f"a move cannot append to the compressed file {path}; leave out the .gz")
+    if os.path.isdir(path):
+        raise ValueError(f"the target {path} is a folder; name a file")
+    logs = find_tables(sources, exclude=path, missing_ok=move)
+    if not logs and move:
+        return 0
+    if not logs:
+        raise LogFileError("there is no source but the target itself", path)
+    if move:
+        return move_rows(logs, path, _format_to_append_in(path, logs[0]), watch, lock_timeout)
+    format = _format_for_new(path, logs[0])
+    return copy_rows(logs, path, format, watch, overwrite=overwrite, lock_timeout=lock_timeout)
+
+
+def _format_to_append_in(path: str, first_source: str) -> Format:
+    if not read_note(LogPaths(path)).settings and not (os.path.exists(path) and os.path.getsize(path)):
+        return _format_for_new(path, first_source)
+    if holds_events(path):
+        raise LogFileError("this is a trace, which cannot take rows", path)
+    return appendable_format(path)
+
+
+def _format_for_new(path: str, first_source: str) -> Format:
+    """By its extension, else as the first source. An absent cell is spelled as that source's writers do."""
+    model = format_of(first_source)
+    extension = os.path.splitext(path.removesuffix(".gz"))[1].lower()
+    name, settings = TABLE_EXTENSIONS.get(extension, (model.name, {}))
+    if name == model.name == "csv":
+        settings = settings | {key: model.settings[key] for key in ("missing", "escape_formulas")}
+    return make_format(name, settings, path)

@@ -1,0 +1,100 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from loghandlers.cli.main import main
+from tests.row_logs import numbers_by_writer, numbers_in, start_writer, write_rows
+
+TRACE = '[{"name": "step", "ph": "X", "pid": 1, "ts": 1700000000000000, "dur": 5, "args": {"n": 1}}]'
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        assert main(arguments) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_cat_prints_one_clean_table(tmp_path, run):
+    write_rows("a.csv", [{"n": 1}, {"n": 2}, {"n": 3, "late": "=x"}], maxBytes=5)
+    (tmp_path / "b.csv").write_bytes("Title\r\nnote;n\r\né;4\r\n".encode("utf-16"))
+    (tmp_path / "trace.json").write_text(TRACE)
+    assert run("cat", "a.csv", "b.csv") == run("cat", ".") == "n,late,note\n1,,\n2,,\n3,'=x,\n4,,é\n"
+    assert run("cat", "a.csv", "--format", "jsonl") == '{"n":"1"}\n{"n":"2"}\n{"n":"3","late":"=x"}\n'
+
+
+def test_cat_of_json_lines_and_traces(tmp_path, run):
+    text = '{"n": 1}\n{"n": 2, "opt": {"lr": 0.1}}\n'
+    (tmp_path / "m.jsonl").write_text(text)
+    (tmp_path / "trace.json").write_text(TRACE)
+    assert run("cat", "m.jsonl") == text
+    assert run("cat", "m.jsonl", "--format", "csv") == "n,opt.lr\n1,\n2,0.1\n"
+    assert json.loads(run("cat", "trace.json"))["args"] == {"n": 1}
+    assert "args.n" in run("cat", "trace.json", "--format", "csv")
+
+
+def test_cat_follow_shows_each_row_once_across_rotation_and_widening(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "loghandlers",
+        "cat",
+        tmp_path / "m*.csv",
+        "--follow",
+        "--format",
+        "jsonl",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as cat:
+        try:
+            assert b"waiting for rows" in cat.stderr.readline()
+            writers = [
+                start_writer(tmp_path / f"m{shard}.csv", name, 300, maxBytes=3000, use_gzip=True)
+                for name, shard in {"a": 1, "b": 1, "c": 2}.items()
+            ]
+            rows = [json.loads(cat.stdout.readline()) for _ in range(900)]
+            assert [writer.wait() for writer in writers] == [0, 0, 0]
+        finally:
+            cat.send_signal(signal.SIGINT)
+        assert (cat.stdout.read(), cat.stderr.read(), cat.wait()) == (b"", b"", 130)
+    assert numbers_by_writer(rows) == {name: list(range(300)) for name in "abc"}
+
+
+def test_merge_tells_tables_from_traces_by_the_target(tmp_path, run):
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "m.csv").write_text("n\n1\n2\n")
+    (tmp_path / "run" / "trace.json").write_text(TRACE)
+    assert run("merge", "run", "-o", "all.json", "--start", "0") == "merged 1 event into all.json\n"
+    assert run("merge", "run", "-o", "all.csv") == "merged 2 rows into all.csv\n"
+    assert run("merge", "run", "-o", "all.csv", "--move") == "moved 2 rows into all.csv\n"
+    assert run("merge", "run", "-o", "all.csv", "--move") == "moved 0 rows into all.csv\n"
+    assert numbers_in("all.csv") == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "kept"),
+    [
+        (["code!=0"], [1, 2]),
+        (["code=failed"], [1, 2, 3, 5]),
+        (["code="], [1, 2, 3, 4]),
+        (["code > 0"], [1, 2, 4, 5]),
+        (["code==0", "n>=2"], [1, 3, 4, 5]),
+    ],
+)
+def test_remove(tmp_path, run, conditions, kept):
+    (tmp_path / "m.csv").write_text("n;code\n1;0\n2;0.0\n3;0,5\n4;failed\n5;\n")
+    said = run("remove", "m.csv", *(f"--where={condition}" for condition in conditions))
+    assert said == f"removed {5 - len(kept)} of 5 rows from m.csv\n"
+    assert numbers_in("m.csv") == kept
+
+
+def test_remove_keeps_json_lines_that_lack_the_key(tmp_path, run):
+    (tmp_path / "m.jsonl").write_text('{"n": 1, "ok": true}\n{"n": 2, "ok": false}\n{"n": 3}\n')
+    run("remove", "m.jsonl", "--where", "ok!=true")
+    assert numbers_in("m.jsonl") == [1, 3]
