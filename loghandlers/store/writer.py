@@ -42,6 +42,7 @@ class Writer:
 
     def __init__(self, path: str, format: Format, options: StoreOptions, stats: Stats) -> None:
         paths = LogPaths(path)
+        self.path = paths.data
         self._log = SharedFile(paths, format, options, stats)
         self._spiller = Spiller(paths.spills(options.spill_folder), format, sync=options.fsync)
         self._backlog = Backlog()

@@ -1,0 +1,190 @@
+"""What the four handlers share: from a record to an entry, and from there to the right writer."""
+
+import logging
+import math
+import os
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+from pythonjsonlogger.core import BaseJsonFormatter
+
+from loghandlers.errors import RecordRefused, Reporter
+from loghandlers.formats.base import Entry, Format
+from loghandlers.handlers import checks, inheritance, lifecycle
+from loghandlers.handlers.options import ranks
+from loghandlers.handlers.template import Template
+from loghandlers.records.context import Context
+from loghandlers.records.formatters import fields_by
+from loghandlers.records.launchers import Place
+from loghandlers.records.rows import message_of
+from loghandlers.records.values import Row
+from loghandlers.store.options import StoreOptions
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.stats import Stats
+from loghandlers.store.writer import Writer
+
+_MOST_OPEN_SHARDS = 64
+_OF_ONE_PROCESS = ("lock", "stats", "_writers", "_only_writer", "_lineage", "_at_once_from")
+
+
+class SharedHandler(logging.Handler):
+    """A subclass sets `_format`, and says in `_entry` what a record becomes."""
+
+    _format: Format
+    _only_writer: Writer | None  # once it is known that the path cannot change
+
+    def __init__(self, path: Template, store: StoreOptions, options: Mapping[str, Any]) -> None:
+        self._path = path
+        self._store = store
+        self._reporter = Reporter(path.label)
+        self._context = Context(
+            checks.many("context", options.get("context"), checks.text),
+            checks.mapping("static_fields", options.get("static_fields")),
+            checks.many("exclude", options.get("exclude"), checks.text),
+            self._reporter,
+        )
+        self._ranks = ranks(options.get("ranks"))
+        self._inherit = checks.flag("inherit", options.get("inherit", True))
+        self._check_path()
+        super().__init__()
+        self.stats = Stats(self._count_pending)
+        self._start_afresh(None)
+
+    @property
+    def baseFilename(self) -> str:
+        """The open file that this thread writes to."""
+        return self._path_for(self._context.place(), threading.current_thread().name)
+
+    def handle(self, record: logging.LogRecord) -> Any:
+        """As in the base class, but without its lock: threads encode side by side, and writers have their own."""
+        passed: Any = self.filter(record) if self.filters else True
+        if passed:
+            self.emit(passed if isinstance(passed, logging.LogRecord) else record)
+        return passed
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            if self._ranks is not None and self._context.place().rank not in self._ranks:
+                return
+            if self._lineage and self._lineage.stands_down(self, record):
+                return
+            entry = self._entry(record)
+            if entry is not None:
+                writer = self._only_writer or self._writer_for(record.threadName)
+                writer.write(entry, record.levelno >= self._at_once_from)
+        except Exception as error:
+            self.stats.dropped += 1
+            reason = error if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"
+            cause = None if isinstance(error, RecordRefused) else type(error)
+            self._reporter.say(f"a record was dropped: {reason}", cause)
+
+    def flush(self) -> None:
+        """Try now to write the batch, and whatever else waits."""
+        for writer in list(self._writers.values()):
+            writer.flush()
+
+    def close(self) -> None:
+        """Write what waits, and say what is left. The next record, if one comes, reopens the handler."""
+        for writer in list(self._writers.values()):
+            writer.close()
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._path.label} ({logging.getLevelName(self.level)})>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _OF_ONE_PROCESS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__init__()
+        vars(self).update(state)
+        self.stats = Stats(self._count_pending)
+        self._start_afresh(inheritance.Lineage.spawned())
+
+    def _entry(self, record: logging.LogRecord) -> Entry | None:
+        """The record as an entry of this handler's format, or None to skip it."""
+        raise NotImplementedError
+
+    def _full_row(self, record: logging.LogRecord, own: Row) -> Row:
+        """The record's own row with its context, or the fields that a python-json-logger formatter gives."""
+        context, formatter = self._context, self.formatter
+        if formatter is None and context.is_empty:
+            return own
+        if isinstance(formatter, BaseJsonFormatter):
+            try:
+                return context.without_excluded(fields_by(formatter, record, context))
+            except Exception as error:
+                self._say_formatter_failed(error)
+        front = context.front(record)
+        if formatter and "message" in context.facts:
+            front["message"] = self._message(record)
+        return context.without_excluded({**front, **own})
+
+    def _message(self, record: logging.LogRecord) -> str:
+        if self.formatter is not None and not isinstance(self.formatter, BaseJsonFormatter):
+            try:
+                return self.formatter.format(record)
+            except Exception as error:
+                self._say_formatter_failed(error)
+        return message_of(record)
+
+    def _say_formatter_failed(self, error: Exception) -> None:
+        self._reporter.say(
+            f"its formatter raised {type(error).__name__}: {error}; such records are written without it",
+            cause="formatter",
+        )
+
+    def _path_for(self, place: Place, thread: str | None) -> str:
+        return self._path.fill(place, thread)
+
+    def _writer_for(self, thread: str | None) -> Writer:
+        place = self._context.place()
+        key = place, thread if "thread" in self._path.names else None
+        writer = self._writers.get(key)
+        if writer is None:
+            if len(self._writers) >= _MOST_OPEN_SHARDS:
+                self._close_oldest_shard()
+            new = Writer(self._path_for(place, thread), self._format, self._store, self.stats)
+            same_file = (other for other in list(self._writers.values()) if other.path == new.path)
+            writer = self._writers.setdefault(key, next(same_file, new))
+            if not self._varies():
+                self._only_writer = writer
+        return writer
+
+    def _varies(self) -> bool:
+        """Whether the path can change while a process runs."""
+        return not self._path.names <= {"host", "pid"}
+
+    def _close_oldest_shard(self) -> None:
+        for key, writer in list(self._writers.items())[:1]:
+            writer.close()
+            if not writer.pending:
+                self._writers.pop(key, None)
+
+    def _count_pending(self) -> int:
+        return sum(writer.pending for writer in set(self._writers.values()))
+
+    def _start_afresh(self, lineage: inheritance.Lineage | None) -> None:
+        """Set all that belongs to one process. In a forked child this drops the parent's."""
+        self._writers: dict[object, Writer] = {}
+        self._only_writer = None
+        self._lineage = lineage  # None for a handler that this process made itself
+        self._at_once_from: float = logging.ERROR if self._store.flush_interval else -math.inf
+        self.stats.reset()
+        lifecycle.register(self)
+
+    def _stop_batching(self) -> None:
+        self._at_once_from = -math.inf
+
+    def _check_path(self) -> None:
+        path = self._path
+        if not path.is_fixed:
+            folder = os.path.dirname(path.fixed_start)
+        elif path.option == "directory":
+            folder = path.fixed_start
+        elif os.path.isdir(path.fixed_start) or not os.path.basename(path.fixed_start):
+            raise ValueError(f"{path.option}: {path.fixed_start} is a folder; name a file in it")
+        else:
+            folder = LogPaths(path.fixed_start).folder
+        checks.folder(path.option, os.path.abspath(folder), self._store.permissions)

@@ -1,0 +1,108 @@
+"""CSVRowHandler."""
+
+import logging
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Unpack
+
+from loghandlers.formats.base import Entry
+from loghandlers.formats.csv import CSVFormat
+from loghandlers.handlers import checks
+from loghandlers.handlers.base import SharedHandler
+from loghandlers.handlers.options import FileOptions, StrPath, refuse_unknown, store_options
+from loghandlers.handlers.template import Template
+from loghandlers.records.cells import apply_formats, flatten
+from loghandlers.records.rows import TRACE_EVENT, row_of
+from loghandlers.records.values import plain_row
+from loghandlers.store.shared_file import SharedFile
+
+
+class CSVRowHandler(SharedHandler):
+    """Writes one line for each record that has a row. A new key becomes a new column."""
+
+    def __init__(
+        self,
+        filename: StrPath,
+        *,
+        columns: Sequence[str] | None = None,
+        new_columns: str = "add",
+        formats: Mapping[str, str] | None = None,
+        delimiter: str | None = None,
+        missing: str = "",
+        encoding: str | None = None,
+        terminator: str = "\n",
+        escape_formulas: bool = True,
+        delay: bool = True,
+        **options: Unpack[FileOptions],
+    ) -> None:
+        refuse_unknown(CSVRowHandler, options, FileOptions)
+        path = Template.for_path("filename", filename)
+        settings = {
+            "columns": _columns(columns),
+            "new_columns": checks.one_of("new_columns", new_columns, ("add", "ignore")),
+            "delimiter": _delimiter(delimiter, path.label),
+            "missing": checks.text("missing", missing),
+            "encoding": checks.encoding("encoding", encoding),
+            "terminator": checks.one_of("terminator", terminator, ("\n", "\r\n")),
+            "escape_formulas": checks.flag("escape_formulas", escape_formulas),
+        }
+        self._formats = _formats(formats)
+        header_now = not checks.flag("delay", delay) and bool(columns)
+        super().__init__(path, store_options(options), options)
+        self._format = CSVFormat(self._reporter, **settings)
+        self._takes_messages = "message" in self._context.facts
+        if header_now and (self._ranks is None or self._context.place().rank in self._ranks):
+            with suppress(OSError, ValueError):  # the first record meets the same trouble, and says so
+                self._writer_for(threading.current_thread().name).run(SharedFile.write_preamble)
+
+    def _entry(self, record: logging.LogRecord) -> Entry | None:
+        if TRACE_EVENT in record.__dict__:
+            return None
+        row = row_of(record)
+        if not (row or self._takes_messages):
+            return None
+        row = self._full_row(record, row)
+        cells = plain_row(row, self._reporter)
+        if cells is not row:
+            cells = self._context.without_excluded(flatten(cells))
+        if self._formats:
+            apply_formats(cells, self._formats, self._reporter)
+        return cells or None
+
+
+def _columns(value: object) -> list[str]:
+    columns = checks.many("columns", value, checks.text)
+    if len(set(columns)) < len(columns):
+        repeated = next(name for name in columns if columns.count(name) > 1)
+        raise ValueError(f"columns has {repeated!r} twice; list each column once")
+    return columns
+
+
+def _delimiter(value: object, path: str) -> str:
+    if value is None:
+        return "\t" if path.lower().endswith((".tsv", ".tab")) else ","
+    delimiter = checks.text("delimiter", value)
+    if len(delimiter) != 1 or delimiter in '"\r\n\0':
+        raise ValueError(
+            f'delimiter must be one character, but no quote or line end, such as ";"; not {value!r}'
+        )
+    return delimiter
+
+
+def _formats(value: object) -> dict[str, str]:
+    formats = checks.mapping("formats", value)
+    for column, spec in formats.items():
+        if checks.text(f"formats[{column!r}]", spec) != "human" and not _fits_some_value(spec):
+            raise ValueError(
+                f'formats[{column!r}]={spec!r} is no format spec; use one such as ".2f", or "human"'
+            )
+    return formats
+
+
+def _fits_some_value(spec: str) -> bool:
+    for sample in 1.5, 1, "text":
+        with suppress(ValueError):
+            format(sample, spec)
+            return True
+    return False

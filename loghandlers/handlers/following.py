@@ -1,0 +1,53 @@
+"""The timeline's `follow` option: a follower in a background thread."""
+
+import threading
+from contextlib import suppress
+
+from loghandlers.errors import Reporter
+from loghandlers.operations.follower import POLL_SECONDS, Follower
+from loghandlers.store.flock import Flock
+from loghandlers.store.options import StoreOptions
+from loghandlers.store.paths import LogPaths, digest
+from loghandlers.store.writer import Writer
+
+
+class Following:
+    def __init__(self, source: str, writer: Writer, options: StoreOptions, reporter: Reporter) -> None:
+        self._follower = Follower(source, writer, reporter)
+        self._reporter = reporter
+        self._patience = options.lock_timeout + 1
+        seat = LogPaths(LogPaths(writer.path).hidden(f"follow-{digest(source)}"))
+        self._seat = Flock(seat, None, options.permissions, local=True)
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="loghandlers", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        with suppress(RuntimeError):  # never started, or this is that thread
+            self._thread.join(self._patience)  # bounded: a signal handler may hold what the thread waits for
+
+    def _run(self) -> None:
+        try:
+            while not self._take_seat():
+                if self._stop.wait(POLL_SECONDS):
+                    return
+            while True:
+                try:
+                    self._follower.follow(self._stop)
+                    return
+                except Exception as error:
+                    self._reporter.say(f"cannot follow for now ({error})", cause=("follow", type(error)))
+                if self._stop.wait(POLL_SECONDS):
+                    return
+        finally:
+            self._seat.close()
+
+    def _take_seat(self) -> bool:
+        """The seat only spares the other processes the work. The ledger is what keeps events from doubling."""
+        try:
+            return self._seat.try_acquire()
+        except OSError:
+            return True

@@ -1,0 +1,92 @@
+"""JSONLinesHandler."""
+
+import codecs
+import dataclasses
+import logging
+from typing import Unpack
+
+from pythonjsonlogger.core import BaseJsonFormatter
+
+from loghandlers.errors import RecordRefused
+from loghandlers.formats.base import Entry
+from loghandlers.formats.jsonl import JSONLinesFormat
+from loghandlers.formats.jsontext import dumps
+from loghandlers.handlers import checks
+from loghandlers.handlers.base import SharedHandler
+from loghandlers.handlers.options import FileOptions, StrPath, refuse_unknown, store_options
+from loghandlers.handlers.template import Template
+from loghandlers.records.context import time_of
+from loghandlers.records.formatters import text_by, tracebacks_of
+from loghandlers.records.rows import TRACE_EVENT, message_of, row_of
+from loghandlers.records.values import plain_row
+
+
+class JSONLinesHandler(SharedHandler):
+    """Writes every record as one line of JSON. It takes the options of concurrent-log-handler's handlers."""
+
+    def __init__(
+        self,
+        filename: StrPath,
+        *,
+        encoding: str | None = None,
+        terminator: str = "\n",
+        newline: str | None = None,
+        errors: str | None = None,
+        unicode_error_policy: str | None = None,
+        debug: bool = False,
+        delay: bool | None = None,
+        keep_file_open: bool = True,
+        **options: Unpack[FileOptions],
+    ) -> None:
+        refuse_unknown(JSONLinesHandler, options, FileOptions)
+        path = Template.for_path("filename", filename)
+        checks.one_of("unicode_error_policy", unicode_error_policy, (None, "ignore", "replace", "strict"))
+        errors = _error_handler(errors) or unicode_error_policy
+        encoding = checks.encoding("encoding", encoding)
+        terminator = checks.text("terminator", terminator) or "\n"
+        checks.one_of("newline", newline, (None, "", "\n", "\r", "\r\n"))
+        store = store_options(options)
+        numbered = bool(options.get("maxBytes") and store.backups and not options.get("when"))
+        super().__init__(path, dataclasses.replace(store, numbered=numbered), options)
+        self._format = JSONLinesFormat(
+            self._reporter, encoding=encoding, errors=errors, terminator=terminator, newline=newline
+        )
+
+    def _entry(self, record: logging.LogRecord) -> Entry:
+        context, formatter = self._context, self.formatter
+        if formatter is not None:
+            try:
+                if isinstance(formatter, BaseJsonFormatter):
+                    return text_by(formatter, record, context, self._reporter)
+                return formatter.format(record)
+            except RecordRefused:
+                raise
+            except Exception as error:
+                self._say_formatter_failed(error)
+        own = row_of(record)
+        if TRACE_EVENT in record.__dict__:
+            own[TRACE_EVENT] = record.__dict__[TRACE_EVENT]
+        if record.exc_info or record.exc_text or record.stack_info:
+            own.update(tracebacks_of(record))
+        if not context.is_empty:
+            own = context.without_excluded({**context.front(record), **own})
+        row = {
+            "time": time_of(record),
+            "level": record.levelname,
+            "logger": record.name,
+            "message": message_of(record),
+            **plain_row(own, self._reporter),
+        }
+        return dumps(context.without_excluded(row) if context.exclude else row)
+
+
+def _error_handler(value: object) -> str | None:
+    if value is None:
+        return None
+    try:
+        codecs.lookup_error(checks.text("errors", value))
+    except LookupError:
+        raise ValueError(
+            f'errors={value!r} is no error handler; use one such as "backslashreplace"'
+        ) from None
+    return str(value)

@@ -1,0 +1,48 @@
+"""What happens to handlers when their process forks or ends."""
+
+import atexit
+import multiprocessing.util
+import os
+import weakref
+from typing import TYPE_CHECKING
+
+from loghandlers.handlers import inheritance
+from loghandlers.records.launchers import Placer
+from loghandlers.store import writer
+
+if TYPE_CHECKING:
+    from loghandlers.handlers.base import SharedHandler
+
+# `logging` forgets a handler that a later dictConfig has closed, though it may go on writing.
+_handlers: "weakref.WeakSet[SharedHandler]" = weakref.WeakSet()
+
+
+def register(handler: "SharedHandler") -> None:
+    _handlers.add(handler)
+    inheritance.offer_to_children()
+
+
+def _after_fork() -> None:
+    writer.forget_threads()
+    for handler in list(_handlers):
+        handler._context.place = Placer()
+        handler._start_afresh(inheritance.Lineage.forked(handler._lineage))
+
+
+def _at_exit() -> None:
+    """From here on, other exit hooks and `__del__` methods get their records written at once."""
+    for handler in list(_handlers):
+        handler._stop_batching()
+        handler.close()
+
+
+def _at_exit_of_child(_: object = None) -> None:
+    """A multiprocessing child runs no atexit hooks, but its own. It clears those that it was forked with."""
+    multiprocessing.util.Finalize(None, _at_exit, exitpriority=-100)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+atexit.register(_at_exit)
+_at_exit_of_child()
+multiprocessing.util.register_after_fork(_at_exit, _at_exit_of_child)

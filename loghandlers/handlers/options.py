@@ -1,0 +1,126 @@
+"""The options that every handler has."""
+
+import datetime as dt
+import difflib
+import inspect
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypedDict
+
+from loghandlers.handlers import checks
+from loghandlers.handlers.template import Template
+from loghandlers.store import policies
+from loghandlers.store.options import StoreOptions
+from loghandlers.store.permissions import Permissions
+
+StrPath = str | os.PathLike[str]
+
+
+class CommonOptions(TypedDict, total=False):
+    """docs/options.md has their meanings and defaults."""
+
+    mode: str
+    maxBytes: int
+    backupCount: int
+    use_gzip: bool
+    chmod: int | str | None
+    owner: Sequence[str] | None
+    umask: int | str | None
+    lock_file_directory: StrPath | None
+    lock: str
+    lock_timeout: float
+    spill_directory: StrPath | None
+    fsync: bool
+    flush_interval: float
+    context: Sequence[str] | None
+    static_fields: Mapping[str, Any] | None
+    exclude: Iterable[str] | None
+    ranks: Iterable[int] | None
+    inherit: bool
+
+
+class FileOptions(CommonOptions, total=False):
+    """For the handlers that write one named file."""
+
+    when: str | None
+    interval: float
+    utc: bool
+    atTime: dt.time | str | None
+
+
+def refuse_unknown(handler: type, options: Mapping[str, Any], shared: type[CommonOptions]) -> None:
+    for name in options.keys() - shared.__annotations__.keys():
+        own = [p.name for p in inspect.signature(handler).parameters.values() if p.kind is p.KEYWORD_ONLY]
+        known = sorted({*own, *shared.__annotations__.keys()})
+        if name in FileOptions.__annotations__:
+            remedy = "it rotates by `max_age`, `maxBytes` and the hour"
+        elif near := difflib.get_close_matches(name, known, 1):
+            remedy = f"did you mean {near[0]!r}?"
+        else:
+            remedy = f"its options are {', '.join(known)}"
+        raise TypeError(f"{handler.__name__} has no option {name!r}; {remedy}")
+
+
+def store_options(options: Mapping[str, Any]) -> StoreOptions:
+    get = options.get
+    checks.append_mode(get("mode", "a"))
+    permissions = _permissions(options)
+    max_bytes = checks.count("maxBytes", get("maxBytes", 0))
+    return StoreOptions(
+        lock=checks.one_of("lock", get("lock", "auto"), ("auto", "flock", "soft")),
+        lock_timeout=checks.seconds("lock_timeout", get("lock_timeout", 5.0)),
+        permissions=permissions,
+        fsync=checks.flag("fsync", get("fsync", False)),
+        flush_interval=checks.seconds("flush_interval", get("flush_interval", 0)),
+        policies=(*([policies.BySize(max_bytes)] if max_bytes else []), *_time_policies(options)),
+        backups=checks.count("backupCount", get("backupCount", 0)),
+        use_gzip=checks.flag("use_gzip", get("use_gzip", False)),
+        lock_folder=_folder("lock_file_directory", get("lock_file_directory"), permissions),
+        spill_folder=_folder("spill_directory", get("spill_directory"), permissions),
+    )
+
+
+def ranks(value: object) -> frozenset[int] | None:
+    if value is None or value == "all":
+        return None
+    return frozenset(checks.many("ranks", value, checks.count))
+
+
+def _permissions(options: Mapping[str, Any]) -> Permissions:
+    mode = checks.file_mode("chmod", options.get("chmod"))
+    mask = checks.file_mode("umask", options.get("umask"))
+    if mode is None and mask is not None:
+        mode = 0o666 & ~mask
+    if mode is not None and mode & 0o600 != 0o600:
+        raise ValueError(
+            f"chmod or umask gives the mode {mode:#o}; let the owner read and write, as in 0o640"
+        )
+    return Permissions(mode, checks.owner("owner", options.get("owner")))
+
+
+def _time_policies(options: Mapping[str, Any]) -> list[policies.Policy]:
+    when, interval = options.get("when"), options.get("interval", 1)
+    utc = checks.flag("utc", options.get("utc", False))
+    at = checks.time_of_day("atTime", options.get("atTime"))
+    if when is None:
+        for name, stated in ("interval", interval != 1), ("utc", utc), ("atTime", at is not None):
+            if stated:
+                raise ValueError(
+                    f'{name} does nothing without `when`; add one such as when="midnight" or "H"'
+                )
+        return []
+    when = checks.one_of("when", checks.text("when", when).upper(), policies.WHENS)
+    if len(when) > 1:
+        interval = checks.count("interval", interval, least=1)
+    elif not checks.seconds("interval", interval):
+        raise ValueError("interval must be above 0; leave out `when` not to rotate by time")
+    return [policies.by_time(when, interval, utc, at)]
+
+
+def _folder(name: str, value: object, permissions: Permissions) -> str | None:
+    if value is None:
+        return None
+    template = Template.for_path(name, value)
+    if not template.is_fixed:
+        raise ValueError(f"{name} takes no placeholders, since writers share it; name one folder")
+    return checks.folder(name, os.path.abspath(template.fixed_start), permissions)

@@ -1,0 +1,69 @@
+"""A path with placeholders, which gives each writer a shard of its own."""
+
+import os
+import re
+import string
+
+from loghandlers.records.launchers import Place
+
+_NAMES = ("host", "pid", "thread", "rank", "job")
+_NOT_IN_A_NAME = re.compile(r'[/\\\0:*?"<>|\r\n]')
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
+
+
+class Template:
+    def __init__(self, option: str, text: str, base: str = "") -> None:
+        """`text` is the value of `option`. It is taken relative to `base`, which holds no placeholders."""
+        try:
+            fields = list(string.Formatter().parse(text))
+            self.names = frozenset(name for _, name, _, _ in fields if name is not None)
+            if not self.names <= set(_NAMES):
+                raise ValueError(f"{{{min(self.names - set(_NAMES))}}} is not a placeholder")
+            text.format(host="", pid=1, thread="", rank=0, job="")
+        except (ValueError, KeyError, IndexError) as error:
+            known = ", ".join(f"{{{name}}}" for name in _NAMES)
+            raise ValueError(
+                f"{option}={text!r}: {error}. Use {known}, or {{{{ and }}}} for braces"
+            ) from None
+        self.option = option
+        self.is_fixed = not self.names
+        self.label = os.path.normpath(os.path.join(base, text))
+        self._base = base
+        self._text = text
+        literal = ""
+        for before, name, _, _ in fields:
+            literal += before
+            if name is not None:
+                break
+        self.fixed_start = os.path.join(base, literal)  # all that comes before the first placeholder
+
+    @classmethod
+    def for_path(cls, option: str, path: object) -> "Template":
+        """A relative path is fixed now, so that a later `os.chdir` does not move the log."""
+        if not isinstance(path, str | os.PathLike) or not isinstance(text := os.fspath(path), str):
+            raise TypeError(f"{option} must be a path, as text or a pathlib.Path, not {path!r}")
+        if not text or "\0" in text:
+            raise ValueError(f"{option}={text!r} is not a path; name a file or folder")
+        if _URL.match(text):
+            raise ValueError(
+                f"{option}={text!r} is a URL, and object stores can neither lock nor append. "
+                "Log to a local or shared folder, and upload the closed files"
+            )
+        text = os.path.expanduser(text)
+        return cls(option, text, "" if os.path.isabs(text) else os.getcwd())
+
+    def fill(self, place: Place, thread: str | None) -> str:
+        text = self._text.format(
+            host=_as_name(place.host),
+            pid=os.getpid(),
+            thread=_as_name(thread or "none"),
+            rank=place.rank,
+            job=_as_name(place.job or "none"),
+        )
+        return os.path.join(self._base, text)
+
+
+def _as_name(value: str) -> str:
+    """A value never adds a folder, leaves one, or hides a file."""
+    name = _NOT_IN_A_NAME.sub("_", value[:80]).encode(errors="replace").decode().replace("?", "_")
+    return "_" + name[1:] if name.startswith(".") else name

@@ -1,0 +1,108 @@
+"""RotatingTimelineHandler."""
+
+import dataclasses
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from typing import Any, Unpack
+
+from loghandlers.formats.base import Entry
+from loghandlers.formats.trace.writer import TimelineFormat
+from loghandlers.handlers import checks
+from loghandlers.handlers.following import Following
+from loghandlers.handlers.inheritance import Lineage
+from loghandlers.handlers.options import CommonOptions, StrPath, refuse_unknown, store_options
+from loghandlers.handlers.template import Template
+from loghandlers.handlers.trace import EventHandler
+from loghandlers.records.launchers import Place
+from loghandlers.store.archives import Timeline
+from loghandlers.store.policies import ByAge, ByHour
+
+_DEFAULT_MAX_BYTES = 10 << 20
+
+
+class RotatingTimelineHandler(EventHandler):
+    """Writes trace events in smdebug's layout: one open file for each node, published into hourly folders."""
+
+    def __init__(
+        self,
+        directory: StrPath,
+        *,
+        max_age: float = 60,
+        node: str | None = None,
+        suffix: str = "pythontimeline.json",
+        follow: StrPath | None = None,
+        counters: Sequence[str] | None = None,
+        **options: Unpack[CommonOptions],
+    ) -> None:
+        refuse_unknown(RotatingTimelineHandler, options, CommonOptions)
+        path = Template.for_path("directory", directory)
+        self._node = Template("node", "{host}" if node is None else _file_name("node", node))
+        self._suffix = _file_name("suffix", suffix)
+        path.names |= self._node.names
+        path.label = Timeline.open_path(path.label, self._node.label.replace("_", "-"), suffix)
+        self._follow = None if follow is None else _source_to_follow(follow)
+        max_age = checks.seconds("max_age", max_age)
+        store = store_options({"maxBytes": _DEFAULT_MAX_BYTES, **options})
+        policies = (*store.policies, ByHour(), *([ByAge(max_age)] if max_age else []))
+        super().__init__(
+            path, dataclasses.replace(store, policies=policies, max_age=max_age), options, counters
+        )
+        self._format = TimelineFormat(self._reporter)
+        self._start_following()
+
+    def close(self) -> None:
+        """Also publish the open file, unless this is a child's copy and the parent shares that file."""
+        following, self._following = self._following, None
+        if following:
+            following.stop()
+        shares_with_parent = self._lineage is not None and self._path.names <= {"host", "job"}
+        if not shares_with_parent:
+            if self._lineage is None and os.path.exists(self.baseFilename):  # perhaps only children wrote
+                self._writer_for(threading.current_thread().name)
+            for writer in list(self._writers.values()):
+                writer.close(publish=True)
+        super().close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_following": None}
+
+    def _start_afresh(self, lineage: Lineage | None) -> None:
+        self._following: Following | None = None
+        if lineage:  # a child leaves the following to its parent
+            self._follow = None
+        super()._start_afresh(lineage)
+
+    def _entry(self, record: logging.LogRecord) -> Entry:
+        if self._follow and not self._following:  # closed by a later dictConfig, but still in use
+            self._start_following()
+        return super()._entry(record)
+
+    def _start_following(self) -> None:
+        with self.lock or nullcontext():
+            is_our_rank = self._ranks is None or self._context.place().rank in self._ranks
+            if self._follow and not self._following and is_our_rank:
+                writer = self._writer_for(threading.current_thread().name)
+                self._following = Following(self._follow, writer, self._store, self._reporter)
+                with suppress(RuntimeError):  # the interpreter is ending
+                    self._following.start()
+
+    def _path_for(self, place: Place, thread: str | None) -> str:
+        node = self._node.fill(place, thread).replace("_", "-")  # smdebug splits names at "_"
+        return Timeline.open_path(self._path.fill(place, thread), node, self._suffix)
+
+
+def _source_to_follow(value: object) -> str:
+    source = Template.for_path("follow", value)
+    if not source.is_fixed or os.path.isdir(source.fixed_start):
+        raise ValueError(f"follow={value!r} must name one trace file, with no placeholders")
+    return source.fixed_start
+
+
+def _file_name(option: str, value: object) -> str:
+    name = checks.text(option, value)
+    if not name or name.startswith(".") or name.endswith(".gz") or any(mark in name for mark in "/\\\0"):
+        raise ValueError(f"{option}={name!r} must be part of a file name: no slash, leading dot or .gz")
+    return name

@@ -1,0 +1,53 @@
+"""TraceEventHandler, and what it shares with the timeline's handler."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from loghandlers.formats.base import Entry
+from loghandlers.formats.trace.writer import TraceFormat
+from loghandlers.handlers import checks
+from loghandlers.handlers.base import SharedHandler
+from loghandlers.handlers.inheritance import Lineage
+from loghandlers.handlers.options import FileOptions, StrPath, refuse_unknown, store_options
+from loghandlers.handlers.template import Template
+from loghandlers.records.events import EventMaker
+from loghandlers.records.formatters import tracebacks_of
+from loghandlers.records.rows import row_of
+from loghandlers.records.values import plain_row
+from loghandlers.store.options import StoreOptions
+
+
+class EventHandler(SharedHandler):
+    """A span is a complete event. Any other record is an instant, named by its message."""
+
+    def __init__(
+        self, path: Template, store: StoreOptions, options: Mapping[str, Any], counters: object
+    ) -> None:
+        self._counters = checks.many("counters", counters, checks.text)
+        super().__init__(path, store, options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_events": None}
+
+    def _start_afresh(self, lineage: Lineage | None) -> None:
+        self._events = EventMaker(self._counters, self._reporter)
+        super()._start_afresh(lineage)
+
+    def _entry(self, record: logging.LogRecord) -> Entry:
+        row = row_of(record)
+        if record.exc_info or record.exc_text or record.stack_info:
+            row.update(tracebacks_of(record))
+        row = plain_row(self._full_row(record, row), self._reporter)
+        return self._events.entry(record, self._message(record) or record.name, row)
+
+
+class TraceEventHandler(EventHandler):
+    """Writes a Chrome trace for Perfetto: a JSON array that is closed after every write."""
+
+    def __init__(
+        self, filename: StrPath, *, counters: Sequence[str] | None = None, **options: Unpack[FileOptions]
+    ) -> None:
+        refuse_unknown(TraceEventHandler, options, FileOptions)
+        super().__init__(Template.for_path("filename", filename), store_options(options), options, counters)
+        self._format = TraceFormat(self._reporter)

@@ -1,0 +1,66 @@
+"""An adapter on the ordinary logger: no message needed, any key, bound values and spans."""
+
+import logging
+from collections.abc import Mapping, MutableMapping
+from typing import Any
+
+from loghandlers.records.extras import extra_for
+from loghandlers.records.values import Row, text_keys
+from loghandlers.spans import Span
+
+
+class RowLogger(logging.LoggerAdapter[logging.Logger]):
+    """What `getLogger` returns."""
+
+    def __init__(self, logger: logging.Logger, bound: Row) -> None:
+        super().__init__(logger, bound)
+        self._bound = bound
+
+    def bind(self, /, **values: Any) -> "RowLogger":
+        """A new adapter that adds these values to each call's row."""
+        return RowLogger(self.logger, {**self._bound, **values})
+
+    def span(self, name: str, /, *, track: str | None = None, level: int = logging.INFO, **args: Any) -> Span:
+        """Time a `with` block or a function as one event. An exception adds `error` to its args."""
+        return Span(self.logger, name, track, level, {**self._bound, **args} if self._bound else args)
+
+    def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:
+        row = self._bound.copy()
+        if type(msg) is not str and isinstance(msg, Mapping):  # a queue would turn it into text
+            row.update(text_keys(msg))
+        if extra := kwargs.get("extra"):
+            row.update(text_keys(extra))
+        kwargs["extra"] = extra_for(row) if row else None
+        return msg, kwargs
+
+    def debug(self, msg: object = "", *args: object, **kwargs: Any) -> None:
+        self._send(logging.DEBUG, msg, args, kwargs)
+
+    def info(self, msg: object = "", *args: object, **kwargs: Any) -> None:
+        self._send(logging.INFO, msg, args, kwargs)
+
+    def warning(self, msg: object = "", *args: object, **kwargs: Any) -> None:
+        self._send(logging.WARNING, msg, args, kwargs)
+
+    def error(self, msg: object = "", *args: object, **kwargs: Any) -> None:
+        self._send(logging.ERROR, msg, args, kwargs)
+
+    def exception(self, msg: object = "", *args: object, **kwargs: Any) -> None:
+        self._send(logging.ERROR, msg, args, {"exc_info": True, **kwargs})
+
+    def critical(self, msg: object = "", *args: object, **kwargs: Any) -> None:
+        self._send(logging.CRITICAL, msg, args, kwargs)
+
+    def log(self, level: int, msg: object = "", *args: object, **kwargs: Any) -> None:
+        self._send(level, msg, args, kwargs)
+
+    def _send(self, level: int, msg: object, args: tuple[object, ...], kwargs: dict[str, Any]) -> None:
+        if self.logger.isEnabledFor(level):
+            kwargs["stacklevel"] = kwargs.get("stacklevel", 1) + 2  # past this method and its caller
+            self.process(msg, kwargs)
+            self.logger.log(level, msg, *args, **kwargs)
+
+
+def getLogger(name: str | None = None) -> RowLogger:
+    """An adapter on `logging.getLogger(name)`, for which `log.info(extra=row)` works with any key."""
+    return RowLogger(logging.getLogger(name), {})

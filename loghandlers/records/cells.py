@@ -1,0 +1,51 @@
+"""A plain row as the cells of a table."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from loghandlers.errors import Reporter
+from loghandlers.formats.jsontext import dumps
+from loghandlers.records.values import Row
+
+_SUFFIXES = ("", "K", "M", "B", "T", "P", "E")
+
+
+def flatten(row: Row) -> Row:
+    """Nested mappings become `a.b` columns, and sequences JSON text."""
+    return dict(_leaves("", row))
+
+
+def _leaves(prefix: str, mapping: Row) -> Iterator[tuple[str, Any]]:
+    for key, value in mapping.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(f"{prefix}{key}.", value)
+        else:
+            yield prefix + key, dumps(value) if isinstance(value, dict | list) else value
+
+
+def human(number: float) -> str:
+    """Three significant digits, in steps of 1000: 8030261248 is `8.03B`."""
+    if not math.isfinite(number):
+        return str(number)
+    rounded, step = float(f"{number:.3g}"), 0
+    while abs(rounded) >= 1000 and step < len(_SUFFIXES) - 1:
+        rounded, step = rounded / 1000, step + 1
+    return f"{rounded:g}{_SUFFIXES[step]}"
+
+
+def apply_formats(row: Row, formats: dict[str, str], reporter: Reporter) -> None:
+    """Format cells in place. A formatted number is a tuple of one text, so that it still counts as a number."""
+    for column, spec in formats.items():
+        value = row.get(column)
+        if value is None:
+            continue
+        try:
+            text = human(value) if spec == "human" else format(value, spec)
+        except (ValueError, TypeError, OverflowError):
+            reporter.say(
+                f"the format {spec!r} does not fit a {type(value).__name__} in column {column!r}, so that is "
+                "written as it is; change `formats`"
+            )
+        else:
+            row[column] = text if isinstance(value, str) else (text,)

@@ -1,0 +1,76 @@
+"""Facts about a record, and where they go in its row."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from loghandlers.errors import Reporter
+from loghandlers.records.launchers import Placer
+from loghandlers.records.rows import message_of
+from loghandlers.records.values import Row
+
+Getter = Callable[[logging.LogRecord], Any]
+
+
+def time_of(record: logging.LogRecord) -> str:
+    """ISO 8601, in UTC, to the microsecond."""
+    seconds, micros = divmod(round(record.created * 1e6), 1_000_000)
+    return f"{_spell_second(seconds)}.{micros:06}+00:00"
+
+
+@lru_cache(maxsize=2)
+def _spell_second(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+
+
+_FROM_RECORD: dict[str, Getter] = {
+    "time": time_of,
+    "level": attrgetter("levelname"),
+    "logger": attrgetter("name"),
+    "message": message_of,
+    "pid": attrgetter("process"),
+    "thread": attrgetter("threadName"),
+}
+_FROM_PLACE = ("host", "rank", "job")
+
+
+class Context:
+    """The options `context`, `static_fields` and `exclude`."""
+
+    def __init__(self, facts: Iterable[str], static: Row, exclude: Iterable[str], reporter: Reporter) -> None:
+        self.facts = tuple(dict.fromkeys(facts))
+        self.exclude = frozenset(exclude)
+        self._static = {key: value for key, value in static.items() if key not in self.facts}
+        self._reporter = reporter
+        self._needs_place = not set(_FROM_PLACE).isdisjoint(self.facts)
+        self.place = Placer()
+        self.is_empty = not (self.facts or self._static or self.exclude)
+
+    def front(self, record: logging.LogRecord) -> Row:
+        """What comes before the record's own row, and loses to it on a clash."""
+        place = self.place() if self._needs_place else None
+        row = {}
+        for name in self.facts:
+            if name in _FROM_RECORD:
+                row[name] = _FROM_RECORD[name](record)
+            elif name in _FROM_PLACE:
+                row[name] = getattr(place, name)
+            else:
+                row[name] = self._attribute(record, name)
+        row.update(self._static)
+        return row
+
+    def without_excluded(self, row: Row) -> Row:
+        if self.exclude.isdisjoint(row):
+            return row
+        return {key: value for key, value in row.items() if key not in self.exclude}
+
+    def _attribute(self, record: logging.LogRecord, name: str) -> Any:
+        if name == "asctime" and not hasattr(record, name):
+            return logging.Formatter().formatTime(record)
+        if not hasattr(record, name):
+            self._reporter.say(f"`context` names {name!r}, which a record lacks; it is written as missing")
+        return getattr(record, name, None)

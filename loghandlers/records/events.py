@@ -1,0 +1,114 @@
+"""A record and its row as trace events."""
+
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from loghandlers.errors import Reporter
+from loghandlers.formats.base import Entry
+from loghandlers.formats.jsontext import dumps
+from loghandlers.formats.trace.writer import make_entry
+from loghandlers.records.lanes import Lanes
+from loghandlers.records.rows import TRACE_EVENT
+from loghandlers.records.values import Row, plain_row, text_keys
+
+STRAND = "lane"  # the key by which a span asks for a lane of its own within its thread
+
+_LAST_MICROSECOND = 2**63 // 1000  # viewers count in nanoseconds
+_ASYNC_PHASES = ("b", "n", "e")
+_SPAN_KEYS = frozenset({"ph", "ts", "dur", "track", STRAND})
+
+
+class EventMaker:
+    def __init__(self, counters: Iterable[str], reporter: Reporter) -> None:
+        self._counters = tuple(counters)
+        self._reporter = reporter
+        self._lanes = Lanes()
+
+    def entry(self, record: logging.LogRecord, name: str, row: Row) -> Entry:
+        given = record.__dict__.get(TRACE_EVENT)
+        track = strand = None
+        if given is None:
+            end = round(record.created * 1e6)
+            event = {"name": name, "ph": "i", "s": "t", "ts": end, "args": row}
+        elif _is_plain_span(given):
+            event = {"name": name, "ph": "X", "ts": given["ts"], "dur": given["dur"], "args": row}
+            end, track, strand = given["ts"] + given["dur"], given.get("track"), given.get(STRAND)
+        else:
+            event, track, strand = self._any_event(record, name, row, given)
+            end = event["ts"] + event.get("dur", 0)
+        lane = self._lanes.lane_of(record, _label(track), _label(strand))
+        if self._counters and event["ph"] != "C":
+            values = ((key, row.get(key)) for key in self._counters)
+            counters = [
+                {"name": key, "ph": "C", "ts": end, "args": {key: value}}
+                for key, value in values
+                if _is_number(value)
+            ]
+            return make_entry(lane, end, [event, *counters])
+        return lane, end, dumps(event)[1:]
+
+    def _any_event(self, record: logging.LogRecord, name: str, row: Row, given: Any) -> tuple[Row, Any, Any]:
+        """An event that a user has spelled out, mended where a viewer would reject it."""
+        if not isinstance(given, Mapping):
+            self._reporter.say(f"`{TRACE_EVENT}` must be a mapping; such a record is drawn as an instant")
+            given = {}
+        event = {
+            "name": name,
+            "ph": "X" if "dur" in given else "i",
+            **plain_row(text_keys(given), self._reporter),
+        }
+        event["name"] = str(event["name"])
+        args = event.pop("args", None)
+        event["args"] = {**args, **row} if isinstance(args, dict) else row
+        self._mend_times(event, record)
+        if event["ph"] == "C":
+            event["args"] = {key: value for key, value in event["args"].items() if _is_number(value)}
+        elif event["ph"] in _ASYNC_PHASES and "id" in event:  # else ids from two processes pair up
+            event.setdefault("cat", "async")
+            event["id2"] = {"local": str(event.pop("id"))}
+        pid, tid = event.pop("pid", None), event.pop("tid", None)  # ids are the file's to give
+        return event, event.pop("track", pid), event.pop(STRAND, tid)
+
+    def _mend_times(self, event: Row, record: logging.LogRecord) -> None:
+        """Round both ends the same way, so that what was nested stays nested."""
+        now = round(record.created * 1e6)
+        duration = event.get("dur", 0)
+        if not _is_time(duration):
+            self._reporter.say(
+                "an event's `dur` is not a number of microseconds from 0 up; it is written as 0"
+            )
+            duration = 0
+        start = event.get("ts", now - duration)
+        if not (_is_time(start) and _is_time(start + duration)):
+            self._reporter.say(
+                "an event's `ts` is not microseconds since the epoch; the record's time is used"
+            )
+            start = max(now - duration, 0)
+        event["ts"] = math.floor(start)
+        if event["ph"] == "X" or "dur" in event:
+            event["dur"] = math.floor(start - event["ts"] + duration)
+
+
+def _is_plain_span(given: Any) -> bool:
+    return (
+        type(given) is dict
+        and given.get("ph") == "X"
+        and type(start := given.get("ts")) is int
+        and type(duration := given.get("dur")) is int
+        and 0 <= start <= start + duration < _LAST_MICROSECOND
+        and _SPAN_KEYS.issuperset(given)
+    )
+
+
+def _label(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _is_number(value: object) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def _is_time(value: Any) -> bool:
+    return _is_number(value) and 0 <= value < _LAST_MICROSECOND

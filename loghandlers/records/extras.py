@@ -1,0 +1,40 @@
+"""Rows on their way through `logging`."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from loghandlers.errors import RecordRefused, Reporter
+from loghandlers.records.rows import ROW, TRACE_EVENT, names_taken_by
+from loghandlers.records.values import Refusal, Row, plain_row, text_keys
+
+_reporter = Reporter()
+
+
+def as_extra(mapping: Mapping[Any, Any] | None = None, /, **values: Any) -> dict[str, Any]:
+    """An `extra` that is safe for any key, such as `name`, and for queues: values become plain data at once."""
+    return extra_for({**text_keys(mapping), **values} if mapping else values)
+
+
+def extra_for(row: Row) -> dict[str, Any]:
+    """Like `as_extra`, for a dict with text keys that we may keep."""
+    if ROW in row:  # it holds an earlier result of ours
+        row = {**text_keys(row.pop(ROW)), **row}
+    event = row.pop(TRACE_EVENT, None)
+    try:
+        row = plain_row(row, _reporter)
+    except RecordRefused as reason:
+        row = {"refused": Refusal(str(reason))}
+    unsafe = _unsafe_names(logging.getLogRecordFactory())
+    extra = row.copy() if unsafe.isdisjoint(row) else {key: row[key] for key in row if key not in unsafe}
+    extra[ROW] = row
+    if event is not None:
+        extra[TRACE_EVENT] = event
+    return extra
+
+
+@lru_cache(maxsize=4)
+def _unsafe_names(factory: Callable[..., logging.LogRecord]) -> frozenset[str]:
+    """Keys that `logging` refuses, or that would hide a record's methods."""
+    return names_taken_by(factory) | frozenset(dir(logging.LogRecord))

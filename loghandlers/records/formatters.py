@@ -1,0 +1,87 @@
+"""Letting a python-json-logger formatter decide a record's fields."""
+
+import ast  # noqa: F401 (`traceback` imports these on first use, and the write path must not import)
+import copy
+import logging
+import unicodedata  # noqa: F401
+from collections.abc import Callable
+from typing import Any
+
+from pythonjsonlogger.core import BaseJsonFormatter
+from pythonjsonlogger.json import JsonFormatter
+
+from loghandlers.errors import Reporter
+from loghandlers.records.context import Context
+from loghandlers.records.rows import ROW, TRACE_EVENT
+from loghandlers.records.values import JSONConverter, Row, text_keys
+
+_CUSTOM_HOOKS = ("json_default", "json_encoder")
+_PLAIN = JsonFormatter()
+
+
+def fields_by(formatter: BaseJsonFormatter, record: logging.LogRecord, context: Context) -> Row:
+    """The fields that the formatter would serialize."""
+    found: list[Row] = []
+
+    def keep(fields: dict[Any, Any]) -> str:
+        found.append(text_keys(fields))
+        return "{}"
+
+    _format(formatter, record, context, keep, hidden=(TRACE_EVENT,))
+    return found[-1]
+
+
+def text_by(
+    formatter: BaseJsonFormatter, record: logging.LogRecord, context: Context, reporter: Reporter
+) -> str:
+    """The formatter's own text, with values converted before it serializes them."""
+
+    def serialize(fields: dict[Any, Any]) -> str:
+        converter = JSONConverter(reporter, keep_objects=_has_own_conversion(formatter))
+        return formatter.serialize_log_record(converter.row(context.without_excluded(text_keys(fields))))
+
+    return _format(formatter, record, context, serialize, hidden=())
+
+
+def _has_own_conversion(formatter: BaseJsonFormatter) -> bool:
+    hooks = (getattr(formatter, name, None) for name in _CUSTOM_HOOKS)
+    return any(hook and not getattr(hook, "__module__", "").startswith("pythonjsonlogger") for hook in hooks)
+
+
+def _format(
+    formatter: BaseJsonFormatter,
+    record: logging.LogRecord,
+    context: Context,
+    serialize: Callable[[dict[Any, Any]], str],
+    hidden: tuple[str, ...],
+) -> str:
+    """Run the formatter with `serialize` as its last step. Other handlers' formatter and record are untouched."""
+    front = context.front(record)
+    record = copy.copy(record)
+    carried = record.__dict__.pop(ROW, {})
+    for name in hidden:
+        record.__dict__.pop(name, None)
+    if not isinstance(record.msg, str | dict) and hasattr(record.msg, "items"):
+        record.msg = dict(record.msg)
+
+    def add_fields(fields: dict[str, Any], record: logging.LogRecord, message: dict[str, Any]) -> None:
+        fields.update(front)
+        formatter.add_fields(fields, record, {**message, **carried})
+
+    twin: Any = copy.copy(formatter)
+    twin.add_fields = add_fields
+    twin.process_log_record = formatter.process_log_record
+    twin.serialize_log_record = serialize
+    return str(twin.format(record))
+
+
+def tracebacks_of(record: logging.LogRecord) -> Row:
+    """A record's exception and stack, under python-json-logger's keys."""
+    found = {}
+    if record.exc_info and record.exc_info[0] is not None:
+        found["exc_info"] = _PLAIN.formatException(record.exc_info)
+    elif record.exc_text:
+        found["exc_info"] = record.exc_text
+    if record.stack_info:
+        found["stack_info"] = _PLAIN.formatStack(record.stack_info)
+    return found

@@ -1,0 +1,60 @@
+"""Where a record is drawn in a trace. Spans that overlap without nesting must not share a lane."""
+
+import itertools
+import logging
+import os
+
+from loghandlers.formats.trace.writer import Lane
+from loghandlers.records.launchers import Placer
+
+_MOST_NAMED_THREADS = 64  # after which a new thread takes over the lane of one that has ended
+_MOST_CACHED = 4096
+
+
+class Lanes:
+    """Lanes follow from the record, not from the calling thread, so they are right behind a queue too."""
+
+    def __init__(self) -> None:
+        self._writer = os.urandom(4).hex()
+        self._place = Placer()
+        self._cache: dict[tuple[object, ...], Lane] = {}
+        self._names: dict[tuple[object, object, object], str] = {}  # by process, thread id and thread name
+        self._latest: dict[tuple[object, object], str] = {}  # by process and thread id
+        self._taken: dict[tuple[object, str], object] = {}
+
+    def lane_of(self, record: logging.LogRecord, track: str | None, strand: str | None) -> Lane:
+        """`strand` names a task or other line of work within the record's thread."""
+        key = record.process, record.thread, record.threadName, track, strand
+        lane = self._cache.get(key)
+        if lane is None:
+            if len(self._cache) >= _MOST_CACHED:
+                self._cache.clear()
+            lane = self._cache[key] = self._new_lane(record, track, strand)
+        return lane
+
+    def _new_lane(self, record: logging.LogRecord, track: str | None, strand: str | None) -> Lane:
+        place = self._place()
+        who = [f"rank {place.rank}"] if place.has_rank else []
+        if record.processName and (record.processName != "MainProcess" or not who):
+            who.append(record.processName)
+        process = f"{' '.join(who)} ({place.host}, pid {record.process})".lstrip()
+        name = self._thread_name(record) + (f" {strand}" if strand else "")
+        if track is None:
+            return Lane(process, False, name, self._writer)
+        return Lane(track, True, f"{name} of {process}", self._writer)
+
+    def _thread_name(self, record: logging.LogRecord) -> str:
+        """The system reuses the ids of threads that have ended, and only those."""
+        thread = record.process, record.thread
+        name = self._names.get((*thread, record.threadName))
+        if name is not None:
+            return name
+        if len(self._names) >= _MOST_NAMED_THREADS and thread in self._latest:
+            return self._latest[thread]
+        wanted = record.threadName or "thread"
+        candidates = itertools.chain([wanted], (f"{wanted} #{number}" for number in itertools.count(2)))
+        name = next(
+            name for name in candidates if self._taken.setdefault((record.process, name), thread) == thread
+        )
+        self._names[(*thread, record.threadName)] = self._latest[thread] = name
+        return name

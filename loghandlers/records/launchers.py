@@ -1,0 +1,58 @@
+"""This process's rank and job, as cluster launchers state them."""
+
+import os
+import socket
+from typing import NamedTuple
+
+_RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
+_JOBS = ("SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE")
+_LIGHTNING = ("LOCAL_RANK", "NODE_RANK", "LOCAL_WORLD_SIZE")
+_KEYS = [os.fsencode(name) if os.name == "posix" else name for name in (*_RANKS, *_JOBS, *_LIGHTNING)]
+
+
+class Place(NamedTuple):
+    host: str
+    rank: int  # 0 outside a launcher
+    job: str | None
+    has_rank: bool
+
+
+class Placer:
+    """Programs set RANK at any time, often after logging is configured. So look at each record, cheaply."""
+
+    def __init__(self) -> None:
+        self._seen: tuple[list[object], Place] | None = None
+
+    def __reduce__(self) -> tuple[type["Placer"], tuple[()]]:
+        return Placer, ()
+
+    def __call__(self) -> Place:
+        # A miss in os.environ raises and catches an exception. The dict behind it is ten times faster.
+        raw = getattr(os.environ, "_data", None)
+        if raw is None:
+            return _read_place()
+        values = [*map(raw.get, _KEYS)]
+        seen = self._seen
+        if seen is None or seen[0] != values:
+            self._seen = seen = values, _read_place()
+        return seen[1]
+
+
+def _read_place() -> Place:
+    rank = next((number for name in _RANKS if (number := _number(name)) is not None), None)
+    if rank is None and (local := _number("LOCAL_RANK")) is not None:
+        # Lightning's own launcher does not say how many processes a node has, unless the user does.
+        per_node = _number("LOCAL_WORLD_SIZE") or _per_node_guess()
+        rank = (_number("NODE_RANK") or 0) * per_node + local
+    job = next((value for name in _JOBS if (value := os.environ.get(name)) not in (None, "", "none")), None)
+    return Place(socket.gethostname(), rank or 0, job, rank is not None)
+
+
+def _per_node_guess() -> int:
+    """At least the true number, so that no two processes get one rank."""
+    return _number("WORLD_SIZE") or 1000
+
+
+def _number(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    return int(text) if text.isdecimal() else None
