@@ -6,6 +6,7 @@ from loghandlers.handlers.jsonl import JSONLinesHandler
 from loghandlers.handlers.timeline import RotatingTimelineHandler
 from loghandlers.handlers.trace import TraceEventHandler
 from loghandlers.logger import getLogger
+from loghandlers.operations.check import check
 from loghandlers.operations.follow_trace import follow_trace
 from loghandlers.operations.merge_rows import merge_rows
 from loghandlers.operations.merge_traces import merge_traces
@@ -21,6 +22,7 @@ __all__ = [
     "RotatingTimelineHandler",
     "TraceEventHandler",
     "as_extra",
+    "check",
     "follow_trace",
     "getLogger",
     "merge_rows",

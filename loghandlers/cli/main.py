@@ -8,7 +8,7 @@ from importlib import import_module, metadata
 from typing import NoReturn
 
 # Each is a module of this package, with a docstring, EXAMPLES, add_arguments(parser) and run(args).
-COMMANDS = ("cat", "merge", "remove")
+COMMANDS = ("cat", "merge", "remove", "check", "follow", "summary", "plot", "demo")
 
 _EXAMPLES = """\
 loghandlers demo run

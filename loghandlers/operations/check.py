@@ -1,0 +1,108 @@
+"""Find, and mend, what killed or stalled writers have left."""
+
+import os
+import time
+from collections import deque
+from contextlib import nullcontext, suppress
+from typing import NamedTuple
+
+from loghandlers.errors import LogFileError, blaming
+from loghandlers.formats.base import Format
+from loghandlers.formats.jsonl import JSONLinesFormat
+from loghandlers.formats.trace.writer import TraceFormat
+from loghandlers.operations.logs import Sources, find_logs, format_of
+from loghandlers.operations.move_rows import finish_move
+from loghandlers.operations.tables import batches_of
+from loghandlers.operations.traces import readers_of
+from loghandlers.store import findings
+from loghandlers.store.archives import Timeline
+from loghandlers.store.exclusive import exclusive, settle
+from loghandlers.store.snapshot import Snapshot
+from loghandlers.store.streams import is_gzip
+from loghandlers.store.tidy import tidy
+
+_SECOND_LOOK_SECONDS = 0.2
+
+
+class Finding(NamedTuple):
+    path: str
+    kind: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.kind}: {self.detail}"
+
+
+def check(path: Sources, *, repair: bool = False, lock_timeout: float = 300) -> list[Finding]:
+    """Return what is unfinished in the logs at `path`, and with `repair` also finish it.
+
+    Each finding has a `path`, a `kind` and a `detail`. All records are read, and damage that no repair
+    can mend raises LogFileError.
+    """
+    logs = find_logs(path)
+    found = [finding for log in logs for finding in _look_at(log)]
+    if found:  # a running writer's unfinished work is soon done
+        time.sleep(_SECOND_LOOK_SECONDS)
+        earlier = {(finding.path, finding.kind, _gist(finding)) for finding in found}
+        again = (finding for log in dict.fromkeys(f.path for f in found) for finding in _look_at(log))
+        found = [finding for finding in again if (finding.path, finding.kind, _gist(finding)) in earlier]
+    if repair:
+        for log in dict.fromkeys(finding.path for finding in found):
+            _repair(log, lock_timeout)
+    for log in logs:
+        _read_through(log)
+    return found
+
+
+def _gist(finding: Finding) -> str:
+    return "" if finding.kind == "waiting spill" else finding.detail  # a spill may grow
+
+
+def _look_at(log: str) -> list[Finding]:
+    format = format_of(log)
+    with Snapshot(log) as snapshot, blaming(log):
+        found = [
+            *_torn_tail(snapshot, format),
+            *findings.waiting_records(snapshot),
+            *findings.stale_locks(snapshot),
+            *findings.unfinished_rotations(snapshot),
+        ]
+    return [Finding(log, kind, detail) for kind, detail in found]
+
+
+def _torn_tail(snapshot: Snapshot, format: Format) -> findings.Found:
+    if snapshot.open_content is None or is_gzip(snapshot.open_content):
+        return
+    # Another tool's trace may be sound though we could not append to it. Reading it will tell.
+    foreign_trace = isinstance(format, TraceFormat) and not snapshot.note.settings
+    with suppress(LogFileError) if foreign_trace else nullcontext():
+        yield from findings.torn_tail(snapshot, format)
+
+
+def _repair(log: str, lock_timeout: float) -> None:
+    """Taking the lock clears a stale marker, and settling does what the next writer would."""
+    finish_move(log, lock_timeout)
+    with exclusive(log, format_of(log), lock_timeout) as shared:
+        settle(shared)
+        if Timeline.is_open_path(shared.paths.data) and os.path.exists(shared.paths.data):
+            shared.rotate()
+        tidy(shared.paths, shared.options, nullcontext)
+
+
+def _read_through(log: str) -> None:
+    format = format_of(log)
+    with Snapshot(log) as snapshot:
+        if isinstance(format, TraceFormat):
+            deque(readers_of(snapshot), maxlen=0)
+        elif not _is_free_text(snapshot, format):
+            for batch in batches_of(snapshot, format):
+                with blaming(log):
+                    deque(batch.dicts(), maxlen=0)
+
+
+def _is_free_text(snapshot: Snapshot, format: Format) -> bool:
+    """Whether JSONLinesHandler wrote it through a formatter whose records are not JSON lines."""
+    if not (isinstance(format, JSONLinesFormat) and snapshot.note.settings):
+        return False
+    first = next((line for part in snapshot.parts() if (line := part.stream.readline(1 << 16))), b"")
+    return not first.startswith(b'{"')
