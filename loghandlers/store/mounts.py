@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 _LOCAL_TYPES = frozenset({
@@ -33,6 +34,7 @@ def mount_of(folder: str) -> Mount:
         return Mount(local, local)
 
 
+@lru_cache(maxsize=16)
 def find_mount(folder: str, mountinfo: str) -> Mount:
     """Judge the mount that holds `folder`, from the text of /proc/self/mountinfo."""
     kind, options = "", set()
