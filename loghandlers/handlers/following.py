@@ -3,7 +3,6 @@
 import threading
 from contextlib import suppress
 
-from loghandlers.errors import Reporter
 from loghandlers.operations.follower import POLL_SECONDS, Follower
 from loghandlers.store.flock import Flock
 from loghandlers.store.options import StoreOptions
@@ -12,9 +11,8 @@ from loghandlers.store.writer import Writer
 
 
 class Following:
-    def __init__(self, source: str, writer: Writer, options: StoreOptions, reporter: Reporter) -> None:
-        self._follower = Follower(source, writer, reporter)
-        self._reporter = reporter
+    def __init__(self, source: str, writer: Writer, options: StoreOptions) -> None:
+        self._follower = Follower(source, writer)
         self._patience = options.lock_timeout + 1
         seat = LogPaths(LogPaths(writer.path).hidden(f"follow-{digest(source)}"))
         self._seat = Flock(seat, None, options.permissions, local=True)
@@ -39,14 +37,15 @@ class Following:
                     self._follower.follow(self._stop)
                     return
                 except Exception as error:
-                    self._reporter.say(f"cannot follow for now ({error})", cause=("follow", type(error)))
+                    cause = getattr(error, "cause", error)
+                    self._follower.reporter.say(f"it is not followed for now: {cause}")
                 if self._stop.wait(POLL_SECONDS):
                     return
         finally:
             self._seat.close()
 
     def _take_seat(self) -> bool:
-        """The seat only spares the other processes the work. The ledger is what keeps events from doubling."""
+        """The seat only spares the other processes the work. The ledger keeps events from doubling."""
         try:
             return self._seat.try_acquire()
         except OSError:

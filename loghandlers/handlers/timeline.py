@@ -85,7 +85,7 @@ class RotatingTimelineHandler(EventHandler):
             is_our_rank = self._ranks is None or self._context.place().rank in self._ranks
             if self._follow and not self._following and is_our_rank:
                 writer = self._writer_for(threading.current_thread().name)
-                self._following = Following(self._follow, writer, self._store, self._reporter)
+                self._following = Following(self._follow, writer, self._store)
                 with suppress(RuntimeError):  # the interpreter is ending
                     self._following.start()
 

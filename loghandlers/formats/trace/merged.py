@@ -9,7 +9,7 @@ import orjson
 
 from loghandlers.formats.trace.decoding import Event
 from loghandlers.formats.trace.overlap import Stacker
-from loghandlers.formats.trace.times import BASE_KEY, set_fractional_us, set_whole_us
+from loghandlers.formats.trace.times import BASE_KEY, end_of, set_fractional_us, set_whole_us
 from loghandlers.formats.trace.tracks import Lane
 
 _LINKED_PHASES = frozenset("bneSTpFstf")  # async and flow events, which find each other by `id`
@@ -26,14 +26,17 @@ class Group(NamedTuple):
 class MergedTrace:
     """Takes events with times in nanoseconds, and writes them in microseconds from `base_ns`."""
 
-    def __init__(self, write: Callable[[bytes], object], base_ns: int, *, fractional: bool) -> None:
+    def __init__(
+        self, write: Callable[[bytes], object], base_ns: int, *, dated: bool, fractional: bool
+    ) -> None:
         self._write = write
         self._base_ns = base_ns
         self._set_times = set_fractional_us if fractional else set_whole_us
         self._ids = itertools.count(1)
         self._pids: dict[Hashable, int] = {}
         self._lanes: dict[tuple[int, Lane], tuple[Stacker, list[int]]] = {}
-        write(b"[\n" + orjson.dumps(_metadata("process_name", {BASE_KEY: base_ns // 1000}, pid=0)))
+        origin = {BASE_KEY: base_ns // 1000} if dated else {}
+        write(b"[\n" + orjson.dumps(_metadata("process_name", origin, pid=0)))
         self._append([_metadata("process_sort_index", {"sort_index": 0}, pid=0)])
 
     def add(self, source: int, group: Group, lane: Lane, events: list[Event]) -> None:
@@ -42,8 +45,7 @@ class MergedTrace:
             self._lanes[source, lane] = Stacker(), []
         stacker, tids = self._lanes[source, lane]
         for event in events:
-            start = event["ts"] - self._base_ns
-            end = start + event["dur"] if event["ph"] == "X" else start
+            start, end = event["ts"] - self._base_ns, end_of(event) - self._base_ns
             level = stacker.place(start, end) if end > start else 0
             if level == len(tids):
                 tids.append(self._new_tid(pid, lane.name, level))

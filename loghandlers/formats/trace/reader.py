@@ -15,8 +15,9 @@ class Outline(NamedTuple):
     """A whole file in a few numbers."""
 
     base_ns: int | None  # the origin of its times, since the epoch; None if it does not say
-    first_ns: int | None  # the earliest start, from that origin; None if there are no events
+    first_ns: int  # the earliest start, from that origin
     last_ns: int  # the latest end
+    is_empty: bool
     fractional: bool  # some time is not a whole microsecond
     has_pairs: bool
     untimed: int  # events that are left out, for want of a phase or a time
@@ -74,7 +75,17 @@ class TraceReader:
         if base is None and (first is None or first >= EARLIEST_EPOCH_US * 1000):
             base = 0
         fractional = fractional or bool(base and base % 1000)
-        return Outline(base, first, last or 0, fractional, has_pairs, untimed, scanner.rank, declared == 0)
+        return Outline(
+            base,
+            first or 0,
+            last or 0,
+            first is None,
+            fractional,
+            has_pairs,
+            untimed,
+            scanner.rank,
+            declared == 0,
+        )
 
 
 class LaneEvents:

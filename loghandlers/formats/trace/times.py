@@ -36,6 +36,12 @@ def span_ns(event: Event) -> tuple[int, int] | None:
     return (start, start) if isinstance(event["ph"], str) else None
 
 
+def end_of(event: Event) -> int:
+    """For an event whose times are known to be whole numbers."""
+    end: int = event["ts"] + event["dur"] if event["ph"] == "X" else event["ts"]
+    return end
+
+
 def declared_base_ns(metadata: Event) -> int | None:
     try:
         return to_ns(metadata["args"][BASE_KEY])

@@ -13,8 +13,10 @@ class Lane(NamedTuple):
     """A lane, in terms that hold across the parts of a log."""
 
     track: str
-    twin: int  # tells apart the pids of one file that have the same name
-    tid: Id
+    twin: int | str  # tells apart the tracks of one file that have the same name
+    owner: (
+        Id  # likewise for lanes: the tid, or for our handlers, which count ids anew in each file, the writer
+    )
     name: str  # empty if it has none
 
 
@@ -41,18 +43,19 @@ class Tracks:
     """Gathers a file's metadata events, which may come anywhere in it."""
 
     def __init__(self) -> None:
-        self._tracks: dict[Id, tuple[str, int]] = {}
-        self._lanes: dict[tuple[Id, Id], str] = {}
+        self._tracks: dict[Id, tuple[str, int | str]] = {}
+        self._lanes: dict[tuple[Id, Id], tuple[Id, str]] = {}
         self._details: dict[Id, dict[str, Any]] = {}
-        self._pids: dict[str, list[Id]] = {}
+        self._pids: dict[str, dict[int | str, Id]] = {}  # by name and twin
 
     def note(self, metadata: Event) -> None:
         kind, name = metadata.get("name"), given_name(metadata)
         pid, tid = ids_of(metadata)
+        writer = str(metadata["args"].get("writer", "")) if name is not None else ""
         if kind == "process_name" and name is not None:
-            self._name_track(pid, name)
+            self._name_track(pid, name, writer)
         elif kind == "thread_name" and name is not None:
-            self._lanes[pid, tid] = name
+            self._lanes[pid, tid] = writer or tid, name
         elif kind in ("process_sort_index", "process_labels") and "args" in metadata:
             self._details.setdefault(pid, {})[kind] = metadata["args"]
 
@@ -62,16 +65,17 @@ class Tracks:
     def lane(self, pid: Id, tid: Id) -> Lane:
         if pid not in self._tracks:
             self._name_track(pid, default_track(pid))
-        name = self._lanes.get((pid, tid), tid if isinstance(tid, str) else "")
-        return Lane(*self._tracks[pid], tid, name)
+        unnamed = tid, tid if isinstance(tid, str) else ""
+        return Lane(*self._tracks[pid], *self._lanes.get((pid, tid), unnamed))
 
     def details(self, lane: Lane) -> dict[str, Any]:
         """The args of the other metadata events for a lane's track, by their names."""
-        pids = self._pids.get(lane.track, [])
-        return self._details.get(pids[lane.twin], {}) if lane.twin < len(pids) else {}
+        twins = self._pids.get(lane.track, {})
+        return self._details.get(twins[lane.twin], {}) if lane.twin in twins else {}
 
-    def _name_track(self, pid: Id, name: str) -> None:
-        pids = self._pids.setdefault(name, [])
-        if pid not in pids:
-            pids.append(pid)
-        self._tracks[pid] = name, pids.index(pid)
+    def _name_track(self, pid: Id, name: str, writer: str = "") -> None:
+        if pid not in self._tracks or self._tracks[pid][0] != name:
+            twins = self._pids.setdefault(name, {})
+            twin = writer or len(twins)
+            twins[twin] = pid
+            self._tracks[pid] = name, twin

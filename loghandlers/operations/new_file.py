@@ -1,0 +1,52 @@
+"""A file that appears whole or not at all."""
+
+import errno
+import gzip
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from loghandlers.operations.logs import StrPath
+from loghandlers.store import files, owners
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.permissions import Permissions
+
+
+@contextmanager
+def new_file(target: StrPath, overwrite: bool) -> Iterator[Callable[[bytes], object]]:
+    """Gives the function to write with. A name that ends in .gz is compressed."""
+    paths = LogPaths(target)
+    taken = FileExistsError(errno.EEXIST, "it exists; ask for `overwrite` to replace it", os.fspath(target))
+    if os.path.exists(paths.data) and not os.path.isfile(paths.data):
+        raise ValueError(f"the target {os.fspath(target)} is not a regular file; name one")
+    if os.path.exists(paths.data) and not overwrite:
+        raise taken
+    Permissions().make_folder(paths.folder)
+    for litter, _, abandoned in owners.list_scratch(paths):
+        if abandoned:
+            files.discard(litter)
+    scratch = owners.scratch_path(paths)
+    try:
+        with open(scratch, "wb") as file:
+            if paths.name.endswith(".gz"):
+                with gzip.GzipFile("", "wb", 6, file) as packed:
+                    yield packed.write
+            else:
+                yield file.write
+            file.flush()
+            os.fsync(file.fileno())
+        if overwrite or not _link(scratch, paths.data):
+            if not overwrite and os.path.exists(paths.data):
+                raise taken
+            os.replace(scratch, paths.data)
+    finally:
+        files.discard(scratch)
+
+
+def _link(scratch: str, path: str) -> bool:
+    """Unlike a rename, this fails if the name was taken meanwhile. Some file systems have no links."""
+    try:
+        os.link(scratch, path)
+    except OSError:
+        return False
+    return True
