@@ -9,6 +9,7 @@ from typing import Any
 
 from loghandlers.errors import Reporter
 from loghandlers.records.launchers import Placer
+from loghandlers.records.origins import place_of
 from loghandlers.records.rows import message_of
 from loghandlers.records.values import Row
 
@@ -51,7 +52,7 @@ class Context:
 
     def front(self, record: logging.LogRecord) -> Row:
         """What comes before the record's own row, and loses to it on a clash."""
-        place = self.place() if self._needs_place else None
+        place = place_of(record, self.place) if self._needs_place else None
         row = {}
         for name in self.facts:
             if name in _FROM_RECORD:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from loghandlers.errors import RecordRefused, Reporter
+from loghandlers.records.origins import ORIGIN, origin
 from loghandlers.records.rows import ROW, TRACE_EVENT, names_taken_by
 from loghandlers.records.values import Refusal, Row, plain_row, text_keys
 
@@ -21,6 +22,7 @@ def extra_for(row: Row) -> dict[str, Any]:
     """Like `as_extra`, for a dict with text keys that we may keep."""
     if ROW in row:  # it holds an earlier result of ours
         row = {**text_keys(row.pop(ROW)), **row}
+        row.pop(ORIGIN, None)
     event = row.pop(TRACE_EVENT, None)
     try:
         row = plain_row(row, _reporter)
@@ -29,6 +31,7 @@ def extra_for(row: Row) -> dict[str, Any]:
     unsafe = _unsafe_names(logging.getLogRecordFactory())
     extra = row.copy() if unsafe.isdisjoint(row) else {key: row[key] for key in row if key not in unsafe}
     extra[ROW] = row
+    extra[ORIGIN] = origin()
     if event is not None:
         extra[TRACE_EVENT] = event
     return extra

@@ -6,6 +6,7 @@ import os
 
 from loghandlers.formats.trace.writer import Lane
 from loghandlers.records.launchers import Placer
+from loghandlers.records.origins import ORIGIN, place_of
 
 _MOST_NAMED_THREADS = 64  # after which a new thread takes over the lane of one that has ended
 _MOST_CACHED = 4096
@@ -24,7 +25,7 @@ class Lanes:
 
     def lane_of(self, record: logging.LogRecord, track: str | None, strand: str | None) -> Lane:
         """`strand` names a task or other line of work within the record's thread."""
-        key = record.process, record.thread, record.threadName, track, strand
+        key = record.process, record.thread, record.threadName, track, strand, record.__dict__.get(ORIGIN)
         lane = self._cache.get(key)
         if lane is None:
             if len(self._cache) >= _MOST_CACHED:
@@ -33,7 +34,7 @@ class Lanes:
         return lane
 
     def _new_lane(self, record: logging.LogRecord, track: str | None, strand: str | None) -> Lane:
-        place = self._place()
+        place = place_of(record, self._place)
         who = [f"rank {place.rank}"] if place.has_rank else []
         if record.processName and (record.processName != "MainProcess" or not who):
             who.append(record.processName)
