@@ -27,6 +27,12 @@ class Refusal(NamedTuple):
     reason: str
 
 
+class LazyValue(NamedTuple):
+    """Stands for a value that its mapping failed to compute, such as OmegaConf's `???`."""
+
+    error: Exception
+
+
 def plain_row(row: Row, reporter: Reporter) -> Row:
     """The row as plain data: the very same dict if it holds only scalars. May raise RecordRefused."""
     if len(row) > MAX_COLUMNS:
@@ -37,7 +43,17 @@ def plain_row(row: Row, reporter: Reporter) -> Row:
 
 
 def text_keys(mapping: Mapping[Any, Any]) -> Row:
-    return {key if type(key) is str else _key(key): value for key, value in mapping.items()}
+    try:
+        return {key if type(key) is str else _key(key): value for key, value in mapping.items()}
+    except Exception:
+        return {_key(key): _value_in(mapping, key) for key in mapping}
+
+
+def _value_in(mapping: Mapping[Any, Any], key: object) -> Any:
+    try:
+        return mapping[key]
+    except Exception as error:
+        return LazyValue(error)
 
 
 def _key(key: object) -> str:
@@ -76,7 +92,9 @@ class Converter:
             return self._scalar(value)
         if isinstance(value, Refusal):
             raise RecordRefused(value.reason)
-        if hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type):
+        if isinstance(value, LazyValue):
+            raise value.error
+        if hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, type | Mapping):
             return self._convert(key, self._array(key, value), depth)
         return self._object(key, value, depth)
 
