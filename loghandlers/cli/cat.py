@@ -60,6 +60,8 @@ class _Output:
     def write(self, entry: Entry) -> None:
         try:
             if (data := self._layout.encode(entry)) is None:
+                if self._layout.preamble_size:
+                    self.format.reporter.say("the columns have changed, so another header follows")
                 self.start([entry])
                 data = self._layout.encode(entry)
         except RecordRefused as reason:

@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable
 
 from loghandlers.errors import LogFileError
-from loghandlers.formats.base import Format
 from loghandlers.operations.copy_rows import copy_rows
-from loghandlers.operations.logs import Sources, StrPath, format_of, holds_events, make_format
-from loghandlers.operations.move_rows import appendable_format, move_rows
-from loghandlers.operations.tables import TABLE_EXTENSIONS, Batch, Row, Watcher, find_tables
-from loghandlers.store.note import read_note
+from loghandlers.operations.logs import Sources, StrPath
+from loghandlers.operations.move_rows import move_rows
+from loghandlers.operations.tables import Batch, Row, Watcher, find_tables
+from loghandlers.operations.targets import format_for_new
 from loghandlers.store.paths import LogPaths
 
 
@@ -60,24 +59,6 @@ def merge_batches(
     if not logs:
         raise LogFileError("there is no source but the target itself", path)
     if move:
-        return move_rows(logs, path, _format_to_append_in(path, logs[0]), watch, lock_timeout)
-    format = _format_for_new(path, logs[0])
+        return move_rows(logs, path, watch, lock_timeout)
+    format = format_for_new(path, logs[0])
     return copy_rows(logs, path, format, watch, overwrite=overwrite, lock_timeout=lock_timeout)
-
-
-def _format_to_append_in(path: str, first_source: str) -> Format:
-    if not read_note(LogPaths(path)).settings and not (os.path.exists(path) and os.path.getsize(path)):
-        return _format_for_new(path, first_source)
-    if holds_events(path):
-        raise LogFileError("this is a trace, which cannot take rows", path)
-    return appendable_format(path)
-
-
-def _format_for_new(path: str, first_source: str) -> Format:
-    """By its extension, else as the first source. An absent cell is spelled as that source's writers do."""
-    model = format_of(first_source)
-    extension = os.path.splitext(path.removesuffix(".gz"))[1].lower()
-    name, settings = TABLE_EXTENSIONS.get(extension, (model.name, {}))
-    if name == model.name == "csv":
-        settings = settings | {key: model.settings[key] for key in ("missing", "escape_formulas")}
-    return make_format(name, settings, path)

@@ -1,6 +1,7 @@
 """Merge by moving rows out of live logs. store/claims.py says why each row arrives exactly once."""
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from loghandlers.formats.csv import CSVFormat, Rows
 from loghandlers.operations.logs import format_of
 from loghandlers.operations.recode import entries_for
 from loghandlers.operations.tables import Watcher, batches_in, batches_of
+from loghandlers.operations.targets import format_to_append_in
 from loghandlers.store import claims, files
 from loghandlers.store.claims import Claim
 from loghandlers.store.exclusive import exclusive, settle
@@ -20,13 +22,15 @@ from loghandlers.store.snapshot import Part, Snapshot
 from loghandlers.store.streams import unpacked
 
 
-def move_rows(logs: list[str], target: str, format: Format, watch: Watcher, lock_timeout: float) -> int:
-    """The target is locked before each source, as JADE does, and let go between them."""
-    count = 0
-    for source in logs:
-        while (moved := _move(source, target, format, watch, lock_timeout)) is None:
-            finish_move(source, lock_timeout)
-        count += moved
+def move_rows(logs: list[str], target: str, watch: Watcher, lock_timeout: float) -> int:
+    """The target is locked first, as JADE does, and each source only while its files are claimed."""
+    count, waiting = 0, deque(logs)
+    while waiting:
+        with _settled(target, format_to_append_in(target, logs[0]), lock_timeout) as log:
+            while waiting and (claimed := _claim(waiting[0], log, lock_timeout)) is not None:
+                count += _deliver(waiting.popleft(), claimed, log, watch)
+        if waiting:  # with our target let go, so that two movers never wait for each other
+            finish_move(waiting[0], lock_timeout)
     return count
 
 
@@ -36,19 +40,11 @@ def finish_move(source: str, lock_timeout: float) -> None:
     target = claims.target_of(paths)
     if target is None:
         return
-    with _settled(target, appendable_format(target), lock_timeout) as log:
+    with _settled(target, format_to_append_in(target, source), lock_timeout) as log:
         if claims.target_of(paths) != target:
             return
         if count := _deliver(source, claims.list_claims(paths), log, lambda batch: None):
             log.reporter.say(f"an interrupted move from {source} is now finished, with {count} more rows")
-
-
-def appendable_format(target: str) -> Format:
-    """Whatever keys the target's own writers leave out, a move may lose nothing."""
-    format = format_of(target)
-    if isinstance(format, CSVFormat):
-        return CSVFormat(format.reporter, **format.settings | {"new_columns": "add"})
-    return format
 
 
 @contextmanager
@@ -58,17 +54,16 @@ def _settled(path: str, format: Format, lock_timeout: float) -> Iterator[SharedF
         yield log
 
 
-def _move(source: str, target: str, format: Format, watch: Watcher, lock_timeout: float) -> int | None:
+def _claim(source: str, target: SharedFile, lock_timeout: float) -> list[Claim] | None:
     """None if a move to another target is under way."""
-    with _settled(target, format, lock_timeout) as into:
-        with exclusive(source, format_of(source), lock_timeout) as log:
-            if claims.target_of(log.paths) not in (None, os.path.realpath(target)):
-                return None
-            _rehearse(log, into)
-            settle(log)
-            claimed = claims.claim(log, into)
-            _remove_litter(log)
-        return _deliver(source, claimed, into, watch)
+    with exclusive(source, format_of(source), lock_timeout) as log:
+        if claims.target_of(log.paths) not in (None, os.path.realpath(target.paths.data)):
+            return None
+        _rehearse(log, target)
+        settle(log)
+        claimed = claims.claim(log, target)
+        _remove_litter(log)
+        return claimed
 
 
 def _rehearse(source: SharedFile, target: SharedFile) -> None:

@@ -30,6 +30,15 @@ def test_cat_prints_one_clean_table(tmp_path, run):
     assert run("cat", "a.csv", "--format", "jsonl") == '{"n":"1"}\n{"n":"2"}\n{"n":"3","late":"=x"}\n'
 
 
+def test_cat_says_so_when_one_header_cannot_serve(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("loss\n1\n")
+    (tmp_path / "b.csv").write_text("Loss\n2\n")
+    assert main(["cat", str(tmp_path)]) == 0
+    printed = capsys.readouterr()
+    assert printed.out == "loss\n1\nLoss\n2\n"
+    assert "another header" in printed.err
+
+
 def test_cat_of_json_lines_and_traces(tmp_path, run):
     text = '{"n": 1}\n{"n": 2, "opt": {"lr": 0.1}}\n'
     (tmp_path / "m.jsonl").write_text(text)

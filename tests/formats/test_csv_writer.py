@@ -125,6 +125,11 @@ def test_the_next_file_keeps_columns_and_dialect():
     assert b"".join(chunks) + layout.encode({"a": 0.5}) == "b;a\r\n;0,5\r\n".encode("utf-16")
 
 
+def test_the_next_file_drops_columns_that_would_block_it():
+    _, chunks = survey(b"step,Loss\n").layout.successor().reshape([{"loss": 1}], NO_CONTENT)
+    assert b"".join(chunks) == b"loss\n"
+
+
 def test_plans_do_not_pile_up():
     names = [f"c{n}" for n in range(14)]
     layout = survey(",".join(names).encode() + b"\n").layout

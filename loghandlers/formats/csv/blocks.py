@@ -9,7 +9,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.limits import MAX_RECORD_BYTES
 
 BLOCK_BYTES = 1 << 17
-LINE = re.compile(r"([^\r\n]*+)(\r\n|\n|\r)")
+_LINE = re.compile(r"([^\r\n]*+)(\r\n|\n|\r)")
 
 
 class Block(NamedTuple):
@@ -23,22 +23,14 @@ class Block(NamedTuple):
     bare: str
     quoted: list[str]
 
-    def fill(self, bare: str) -> str:
-        """The text of `bare`, which is this block's, edited anywhere but at its quotes."""
-        if not self.quoted:
-            return bare
-        parts = [""] * (2 * len(self.quoted) + 1)
-        parts[0::2] = bare.split('"')
-        parts[1::2] = self.quoted
-        return "".join(parts)
-
     def records(self) -> Iterator[tuple["Block", str]]:
         """Each record, and its line end."""
         taken = 0
-        for bare, end in LINE.findall(self.bare):
+        for match in _LINE.finditer(self.bare):
+            bare, end = match.groups()
             quoted = self.quoted[taken : taken + bare.count('"')]
             taken += len(quoted)
-            yield Block(Block("", bare, quoted).fill(bare), bare, quoted), end
+            yield Block(_fill(bare, quoted), bare, quoted), end
 
     @property
     def line_end(self) -> str:
@@ -62,7 +54,7 @@ class Block(NamedTuple):
     def replace(self, old: str, new: str) -> str:
         """The text with `old` replaced, except inside quoted cells. Neither may hold a quote."""
         if old in "".join(self.quoted):
-            return self.fill(self.bare.replace(old, new))
+            return _fill(self.bare.replace(old, new), self.quoted)
         return self.text.replace(old, new)
 
     def ends_in_open_quote(self, delimiter: str) -> bool:
@@ -88,8 +80,7 @@ def split(text: str, delimiter: str) -> tuple[Block, Block]:
     _, bare, quoted = mask(text, delimiter)
     end = max(bare.rfind("\n"), bare.rfind("\r", 0, len(bare) - 1)) + 1  # a last CR may be half of CRLF
     kept = len(quoted) - bare.count('"', end)
-    rest = Block("", bare[end:], quoted[kept:])
-    rest = rest._replace(text=rest.fill(rest.bare))
+    rest = Block(_fill(bare[end:], quoted[kept:]), bare[end:], quoted[kept:])
     return Block(text[: len(text) - len(rest.text)], bare[:end], quoted[:kept]), rest
 
 
@@ -131,6 +122,16 @@ class Splitter:
             yield block
         if len(self.rest.text) > MAX_RECORD_BYTES:
             raise LogFileError("a row is longer than 16 MiB; look for a quote that is never closed")
+
+
+def _fill(bare: str, quoted: list[str]) -> str:
+    """Put the quoted cells back."""
+    if not quoted:
+        return bare
+    parts = [""] * (2 * len(quoted) + 1)
+    parts[0::2] = bare.split('"')
+    parts[1::2] = quoted
+    return "".join(parts)
 
 
 @cache

@@ -9,7 +9,7 @@ from loghandlers.formats.base import Content, Entry, Layout, Reshaped
 from loghandlers.formats.csv.blocks import mask
 from loghandlers.formats.csv.cells import Speller
 from loghandlers.formats.csv.columns import TOO_LONG, ColumnChooser
-from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, Options
+from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, Columns, Options
 from loghandlers.formats.csv.encoding import storable
 from loghandlers.formats.csv.head import Head
 from loghandlers.formats.csv.plan import Plan, fast_plan
@@ -51,27 +51,34 @@ class CSVLayout(Layout):
         return data
 
     def reshape(self, entries: Sequence[Entry], content: Content) -> Reshaped | None:
-        chooser = ColumnChooser(self.head.columns, self._options, self._codec)
+        if self.head.size:
+            added = self._choose(self.head.columns, entries)
+            return self._widened(added, content) if added else None
+        try:
+            names = [*self._places, *self._choose(self.head.columns, entries)]
+        except (RecordRefused, LogFileError):  # the columns of the file before must not block a new one
+            names = self._choose((), entries)
+        if entries and not names:
+            raise RecordRefused("a row has no columns")
+        return self._started(names) if names else Reshaped(self, [])
+
+    def successor(self) -> "CSVLayout":
+        head = self.head._replace(columns=tuple(self._places), names_end=0, size=0, lines=0)
+        return CSVLayout(head, self._options, self._reporter)
+
+    def _choose(self, columns: Columns, entries: Sequence[Entry]) -> list[str]:
+        """The names to add to `columns`."""
+        chooser = ColumnChooser(columns, self._options, self._codec)
         if not self.head.size:
             chooser.add_listed()
         for entry in entries[:1]:
             chooser.add_keys(_keys(entry))
         if self.head.size and not chooser.added:
-            return None
+            return []
         for entry in entries[1:]:
             with suppress(RecordRefused, LogFileError):  # it is raised again when that entry's turn comes
                 chooser.add_keys(_keys(entry))
-        if self.head.size:
-            return self._widened(chooser.added, content)
-        if self.head.columns or chooser.added:
-            return self._started([*self._places, *chooser.added])
-        if entries:
-            raise RecordRefused("a row has no columns")
-        return Reshaped(self, [])
-
-    def successor(self) -> "CSVLayout":
-        head = self.head._replace(columns=tuple(self._places), names_end=0, size=0, lines=0)
-        return CSVLayout(head, self._options, self._reporter)
+        return chooser.added
 
     def _started(self, names: list[str]) -> Reshaped:
         dialect = self.head.dialect
@@ -131,7 +138,7 @@ class CSVLayout(Layout):
             return None
         width, ours, theirs = len(rows.columns), self.head.dialect, rows.dialect
         same_start = rows.columns == self.head.columns[:width] and ours.delimiter == theirs.delimiter
-        if same_start and rows.is_tidy():
+        if same_start and rows.is_tidy:
             with suppress(UnicodeEncodeError):
                 return self._pass_through(rows).encode(self._codec)
         lines = []

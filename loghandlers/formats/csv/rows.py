@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Container, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import Block, count_lines, mask
@@ -11,7 +12,8 @@ from loghandlers.formats.csv.dialect import Columns, Dialect
 from loghandlers.formats.csv.encoding import to_bytes
 
 
-class Rows(NamedTuple):
+@dataclass(frozen=True)
+class Rows:
     """A block of one file's records. As an entry it is never spilled, and its cell text never changes."""
 
     columns: Columns
@@ -24,6 +26,7 @@ class Rows(NamedTuple):
     def names(self) -> list[str]:
         return [name for name in self.columns if name is not None]
 
+    @cached_property
     def is_tidy(self) -> bool:
         """Whether each record is a row with a cell for each column, and the same line end."""
         delimiter = self.dialect.delimiter
@@ -32,11 +35,11 @@ class Rows(NamedTuple):
             and not self.dialect.spaced
             and self.block.is_regular(delimiter, len(self.columns))
             and not self.block.has_blank_row(delimiter)
-            and not re.search(f'"[^{re.escape(delimiter)}\r\n]', self.block.bare)
+            and not (self.block.quoted and re.search(f'"[^{re.escape(delimiter)}\r\n]', self.block.bare))
         )
 
     def row_count(self) -> int:
-        if self.is_tidy():
+        if self.is_tidy:
             return self.block.bare.count(self.block.line_end[0])
         return sum(1 for _ in self.cells())
 
@@ -67,7 +70,7 @@ class Rows(NamedTuple):
     def without(self, indices: Container[int]) -> "Rows":
         records = enumerate(self.block.records())
         text = "".join(record.text + end for index, (record, end) in records if index not in indices)
-        return self._replace(block=mask(text, self.dialect.delimiter))
+        return replace(self, block=mask(text, self.dialect.delimiter))
 
     def to_bytes(self) -> bytes:
         return to_bytes(self.block.text, self.dialect.encoding)

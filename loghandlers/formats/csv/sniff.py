@@ -125,6 +125,8 @@ def _single_column(tables: list[Table]) -> Table:
 
 def _count_titles(records: list[Record]) -> int:
     """Titles are the records above the widest one, if that reads like a header."""
+    if records[0].span >= max(len(record.cells) for record in records):
+        return 0
     spans = [record.span for record in records]
     index = spans.index(max(spans))
     if not 0 < index <= _MOST_TITLES:
