@@ -27,7 +27,7 @@ class Descriptor:
             mounts.refresh_name(path)
         self.fd = os.open(path, flags | _BINARY, 0o666)
         if fresh:
-            mounts.refresh_attributes(self.fd)
+            mounts.refresh_content(self.fd)
 
     def read(self, length: int, offset: int) -> bytes:
         if _POSITIONAL:

@@ -77,3 +77,11 @@ def refresh_attributes(fd: int) -> None:
     if _statx is not None:
         flags = _AT_EMPTY_PATH | _AT_STATX_FORCE_SYNC
         _statx(fd, b"", flags, _STATX_BASIC_STATS, ctypes.create_string_buffer(256))
+
+
+def refresh_content(fd: int) -> None:
+    """Like `refresh_attributes`, but always drop cached pages: an overwrite may change no attribute."""
+    refresh_attributes(fd)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_DONTNEED)
