@@ -72,7 +72,7 @@ class SharedHandler(logging.Handler):
             entry = self._entry(record)
             if entry is not None:
                 writer = self._only_writer or self._writer_for(record.threadName)
-                writer.write(entry, record.levelno >= self._at_once_from)
+                writer.write(entry, (record.levelno or 0) >= self._at_once_from)
         except Exception as error:
             self.stats.dropped += 1
             reason = error if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"

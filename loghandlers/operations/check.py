@@ -10,7 +10,7 @@ from loghandlers.errors import LogFileError, blaming
 from loghandlers.formats.base import Format
 from loghandlers.formats.jsonl import JSONLinesFormat
 from loghandlers.formats.trace.writer import TraceFormat
-from loghandlers.operations.logs import Sources, find_logs, format_of
+from loghandlers.operations.logs import Sources, StrPath, find_logs, format_of
 from loghandlers.operations.move_rows import finish_move
 from loghandlers.operations.tables import batches_of
 from loghandlers.operations.traces import readers_of
@@ -34,12 +34,13 @@ class Finding(NamedTuple):
 
 
 def check(path: Sources, *, repair: bool = False, lock_timeout: float = 300) -> list[Finding]:
-    """Return what is unfinished in the logs at `path`, and with `repair` also finish it.
+    """Return what is unfinished in the logs at or below `path`, and with `repair` also finish it.
 
     Each finding has a `path`, a `kind` and a `detail`. All records are read, and damage that no repair
     can mend raises LogFileError.
     """
-    logs = find_logs(path)
+    sources = [path] if isinstance(path, str | os.PathLike) else path
+    logs = list(dict.fromkeys(log for source in sources for log in _logs_at_or_below(source)))
     found = [finding for log in logs for finding in _look_at(log)]
     if found:  # a running writer's unfinished work is soon done
         time.sleep(_SECOND_LOOK_SECONDS)
@@ -52,6 +53,16 @@ def check(path: Sources, *, repair: bool = False, lock_timeout: float = 300) -> 
     for log in logs:
         _read_through(log)
     return found
+
+
+def _logs_at_or_below(source: StrPath) -> list[str]:
+    """Deeper down, only where a handler has written: a run's folder may hold data sets too."""
+    below = [
+        folder
+        for folder, _, names in os.walk(source)
+        if any(name.startswith(".") and name.endswith(".note") for name in names)
+    ]
+    return find_logs([source, *below], missing_ok=bool(below))
 
 
 def _gist(finding: Finding) -> str:

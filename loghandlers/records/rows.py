@@ -29,7 +29,7 @@ def names_taken_by(factory: Callable[..., logging.LogRecord]) -> frozenset[str]:
 def row_of(record: logging.LogRecord) -> Row:
     """A new dict, with values as they were logged."""
     attributes = record.__dict__
-    keys = _plans.get(tuple(attributes))
+    keys = _plans.get((logging.getLogRecordFactory(), *attributes))
     row = text_keys(_extras(record)) if keys is None else {key: attributes[key] for key in keys}
     if ROW in attributes:
         # The attributes win, since a filter may have changed them.
@@ -53,10 +53,11 @@ def message_of(record: logging.LogRecord) -> str:
 
 def _extras(record: logging.LogRecord) -> dict[Any, Any]:
     """The general way, which also plans the fast way for records with the same attributes."""
-    taken = {*names_taken_by(logging.getLogRecordFactory()), TRACE_EVENT}
+    factory = logging.getLogRecordFactory()
+    taken = {*names_taken_by(factory), TRACE_EVENT}
     extras = merge_record_extra(record, {}, taken)
     if len(_plans) >= _MOST_PLANS:
         _plans.clear()
     if all(type(key) is str for key in extras):
-        _plans[tuple(record.__dict__)] = tuple(extras)
+        _plans[factory, *record.__dict__] = tuple(extras)
     return extras

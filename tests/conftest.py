@@ -1,0 +1,35 @@
+import logging
+
+import pytest
+
+import loghandlers
+
+LAUNCHER_VARIABLES = (
+    "RANK OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK SLURM_PROCID LOCAL_RANK NODE_RANK "
+    "SLURM_JOB_ID TORCHELASTIC_RUN_ID PMIX_NAMESPACE"
+).split()
+
+
+@pytest.fixture(autouse=True)
+def outside_any_launcher(monkeypatch):
+    for name in LAUNCHER_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def log_to(request):
+    """`log_to(*handlers)` gives our adapter on a new logger. The handlers are closed after the test."""
+    logger = logging.getLogger(f"test-{id(request)}")
+    logger.setLevel(logging.DEBUG)
+    logger.propagate = False
+
+    def attach(*handlers):
+        for handler in handlers:
+            logger.addHandler(handler)
+        return loghandlers.getLogger(logger.name)
+
+    yield attach
+    for handler in list(logger.handlers):
+        logger.removeHandler(handler)
+        handler.close()
+    logger.filters.clear()

@@ -1,0 +1,62 @@
+"""The demo, from the package as users get it."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests import audit
+
+PROJECT = Path(__file__).resolve().parent.parent
+
+
+def run(*command, cwd):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def assert_a_real_run(folder):
+    rows = audit.csv_rows(folder / "metrics.csv")
+    assert list(rows[0]) == ["rank", "step", "loss", "val_accuracy"]
+    assert rows[0]["val_accuracy"] == ""
+    for rank in "0123":
+        own = [row for row in rows if row["rank"] == rank]
+        assert [int(row["step"]) for row in own] == list(range(1, 301))
+        assert float(own[-1]["loss"]) < float(own[0]["loss"]) / 2
+        assert float(own[-1]["val_accuracy"]) > 0.8
+    spans = [event for event in audit.trace_events(folder / "trace.json") if event["ph"] == "X"]
+    parts = list(folder.glob("timeline/framework/pevents/*/*"))
+    assert len(parts) > 1
+    assert sum(event["ph"] == "X" for part in parts for event in audit.trace_events(part)) == len(spans)
+    assert len(audit.json_rows(folder / "log.jsonl")) == len(spans) + len(rows) + 4
+
+
+def test_the_demo(tmp_path):
+    done = run(sys.executable, "-m", "loghandlers", "demo", "{a} b", cwd=tmp_path)
+    assert (done.stderr, "metrics.csv" in done.stdout) == ("", True)
+    assert_a_real_run(tmp_path / "{a} b")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_demo_when_installed_outside_the_checkout(source, tmp_path):
+    if not os.environ.get("LOGHANDLERS_TEST_INSTALL"):
+        pytest.skip("set LOGHANDLERS_TEST_INSTALL=1 to let this test download packages")
+    if source == "wheel":
+        assert importlib.util.find_spec("build"), "install the package `build`"
+        run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, PROJECT, cwd=tmp_path)
+        [requirement] = tmp_path.glob("*.whl")
+    else:
+        assert shutil.which("git")
+        requirement = f"git+{PROJECT.as_uri()}"
+    run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
+    run(tmp_path / "env/bin/pip", "install", requirement, cwd=tmp_path)
+    run(tmp_path / "env/bin/loghandlers", "demo", cwd=tmp_path)
+    assert_a_real_run(tmp_path / "loghandlers-demo")
+    assert list(tmp_path.glob("env/lib/*/site-packages/loghandlers/py.typed"))

@@ -1,0 +1,103 @@
+import asyncio
+import inspect
+import logging
+import logging.handlers
+import queue
+
+import pytest
+
+import loghandlers
+from tests.audit import csv_rows
+
+
+@pytest.fixture
+def keeper():
+    return logging.handlers.BufferingHandler(1000)
+
+
+def test_it_adapts_the_ordinary_logger():
+    log = loghandlers.getLogger("some.name")
+    assert isinstance(log, logging.LoggerAdapter)
+    assert log.logger is logging.getLogger("some.name")
+    assert loghandlers.getLogger().logger is logging.root
+
+
+@pytest.mark.parametrize("method", ["debug", "info", "warning", "error", "exception", "critical"])
+def test_others_see_ordinary_keys_and_the_true_caller(method, log_to, keeper):
+    getattr(log_to(keeper).bind(run=1), method)(extra={"step": 2, "name": "model"})
+    [record] = keeper.buffer
+    assert (record.run, record.step, record.getMessage()) == (1, 2, "")
+    assert record.loghandlers_row == {"run": 1, "step": 2, "name": "model"}
+    assert record.funcName == "test_others_see_ordinary_keys_and_the_true_caller"
+
+
+def test_binding_leaves_the_first_adapter_as_it_was(log_to, keeper):
+    log = log_to(keeper).bind(a=1)
+    log.bind(b=2)
+    log.log(logging.INFO, extra=loghandlers.as_extra(name=3))
+    assert keeper.buffer[0].loghandlers_row == {"a": 1, "name": 3}
+
+
+def test_a_filter_can_change_a_value(log_to, tmp_path):
+    log = log_to(loghandlers.CSVRowHandler(tmp_path / "m.csv"))
+    log.logger.addFilter(lambda record: setattr(record, "token", "***") or True)
+    log.info(extra={"name": "a", "token": "secret"})
+    assert csv_rows(tmp_path / "m.csv") == [{"name": "a", "token": "***"}]
+
+
+def test_a_queued_row_is_as_it_was_when_logged(log_to, tmp_path):
+    waiting, values = queue.Queue(), [1]
+    log_to(logging.handlers.QueueHandler(waiting)).info({"name": "a"}, extra={"values": values})
+    values.append(2)
+    loghandlers.CSVRowHandler(tmp_path / "m.csv").handle(waiting.get())
+    assert csv_rows(tmp_path / "m.csv") == [{"name": "a", "values": "[1]"}]
+
+
+def test_an_exception_is_noted_in_the_span_and_propagates(log_to, keeper):
+    with (
+        pytest.raises(ValueError, match="bad"),
+        log_to(keeper).bind(run=1).span("100%", name="x", track="gpu"),
+    ):
+        raise ValueError("bad")
+    [record] = keeper.buffer
+    assert record.loghandlers_row == {"run": 1, "name": "x", "error": "ValueError: bad"}
+    assert (record.getMessage(), record.trace_event["track"]) == ("100%", "gpu")
+
+
+def test_a_span_decorates_every_kind_of_function(log_to, keeper):
+    log = log_to(keeper)
+
+    @log.span("function")
+    def factorial(n):
+        return n * factorial(n - 1) if n else 1
+
+    @log.span("coroutine")
+    async def wait():
+        log.info("awaited")
+        return [item async for item in stream()]
+
+    @log.span("async generator")
+    async def stream():
+        for item in count():
+            yield item
+
+    @log.span("generator")
+    def count():
+        yield 1
+        log.info("resumed")
+
+    assert (factorial(2), factorial.__name__) == (2, "factorial")
+    assert inspect.iscoroutinefunction(wait)
+    assert asyncio.run(wait()) == [1]
+    expected = ["function"] * 3 + ["awaited", "resumed", "generator", "async generator", "coroutine"]
+    assert [record.msg for record in keeper.buffer] == expected
+
+
+def test_a_span_asks_for_its_level_at_each_use(log_to, keeper):
+    log = log_to(keeper)
+    log.setLevel(logging.INFO)
+    work = log.span("work", level=logging.DEBUG)(lambda: None)
+    work()
+    log.setLevel(logging.DEBUG)
+    work()
+    assert [record.levelno for record in keeper.buffer] == [logging.DEBUG]
