@@ -1,6 +1,5 @@
 """Copy a growing trace, such as Horovod's, into a timeline."""
 
-import os
 import threading
 from collections.abc import Callable
 
@@ -31,10 +30,8 @@ def follow_with_progress(
     if not isinstance(handler, EventHandler):
         raise TypeError(f"handler must be a RotatingTimelineHandler or a TraceEventHandler, not {handler!r}")
     follower = Follower(source, handler._writer_for(threading.current_thread().name), advance)
-    if not once:
-        follower.follow(stop)
-    elif not os.path.exists(source):
-        follower.reporter.say("it does not exist yet, so there is nothing to copy")
-    else:
+    if once:
         follower.catch_up(stop)
+    else:
+        follower.follow(stop)
     return follower.count

@@ -5,6 +5,7 @@ it moves in the same step as the events, and any number of followers can take ov
 """
 
 import os
+import stat
 import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from loghandlers.store.writer import Writer
 
 POLL_SECONDS = 0.2
 STEP_BYTES = 1 << 20
+_SPARE_STEPS = 3  # one that a kill cut short, a restart, and a remainder
 
 
 class Checkpoint(NamedTuple):
@@ -58,7 +60,7 @@ class Follower:
     ) -> None:
         self.source = os.path.abspath(source)
         self.count = 0  # of the events that this follower copied
-        self._key = f"follow:{os.path.realpath(source)}"
+        self._key = ""  # of the source, in the ledger
         self._writer = writer
         self.reporter = Reporter(self.source)
         self._on_copied = on_copied
@@ -70,39 +72,46 @@ class Follower:
         return Checkpoint.load(self._progress.position if self._progress else None)
 
     def follow(self, stop: threading.Event) -> None:
-        """Copy until `stop` is set, and then one more stretch, for the events of the last moment."""
+        """Copy until `stop` is set, and then a little more, for the events of the last moment."""
         while True:
-            is_last, busy = stop.is_set(), False
+            is_last = stop.is_set()
             try:
-                busy = self.advance()
-            except (IsADirectoryError, NotADirectoryError):
-                raise
+                is_behind = self._take_steps(_SPARE_STEPS)
             except OSError as error:  # a full disk, or a lock that did not come; the source keeps the events
                 self.reporter.say(f"following waits ({error})", cause=("follow", error.errno))
-                if stop.is_set():
-                    return
+                is_behind, is_last = False, stop.is_set()
             if is_last:
                 return
-            if not busy:
+            if not is_behind:
                 stop.wait(POLL_SECONDS)
 
     def catch_up(self, stop: threading.Event) -> None:
         """Copy what the source holds now, however fast it grows meanwhile."""
-        # Besides the full steps: one that a kill cut short, a restart, and the remainder.
-        steps = os.path.getsize(self.source) // STEP_BYTES + 3
-        while steps and self.advance() and not stop.is_set():
-            steps -= self._progress is not None
+        if not os.path.exists(self.source):
+            self.reporter.say("it does not exist yet, so there is nothing to copy")
+            return
+        self._take_steps(os.path.getsize(self.source) // STEP_BYTES + _SPARE_STEPS, stop)
         if waiting := sum(len(begun) for *_, begun in self.checkpoint.relay.get("begun", ())):
             self.reporter.say(f"spans that have not ended, and wait for a later run: {waiting}")
 
-    def advance(self) -> bool:
-        """Copy the next stretch. False if there is nothing new, or no source yet."""
-        try:
-            file = open(self.source, "rb", buffering=0)  # noqa: SIM115 (only this may fail for want of a file)
-        except FileNotFoundError:
-            return False
-        with file:
-            return self._advance(GrowingTrace(file))
+    def _take_steps(self, steps: int, stop: threading.Event | None = None) -> bool:
+        """False if there came a point with nothing new, or with no source."""
+        while steps and not (stop and stop.is_set()):
+            path = os.path.realpath(self.source)  # a link may be turned to the next run's trace
+            if self._key != f"follow:{path}":
+                self._key, self._progress = f"follow:{path}", None
+            try:
+                if not stat.S_ISREG(os.stat(path).st_mode):
+                    raise LogFileError("only a regular file can be followed", self.source)
+                file = open(path, "rb", buffering=0)  # noqa: SIM115 (only the source may be missing)
+            except FileNotFoundError:
+                return False
+            with file:
+                if not self._advance(GrowingTrace(file)):
+                    return False
+            if self._progress is not None:  # else another follower took this step
+                steps -= 1
+        return True
 
     def _advance(self, trace: GrowingTrace) -> bool:
         if self._progress is None:
@@ -142,7 +151,8 @@ class Follower:
         if stretch is None or not trace.holds(goal.bookmark):
             notice = "it restarted while no follower ran, so the events that were not yet copied are gone"
             return Step([None] * progress.skip, goal, notice=notice)
-        same = Stretch(stretch.events[: goal.events], [], goal.bookmark, goal.relay["base_ns"])
+        faults = [fault for fault in stretch.faults if (fault.byte or 0) < goal.bookmark.offset]
+        same = Stretch(stretch.events[: goal.events], faults, goal.bookmark, goal.relay["base_ns"])
         return self._copy(trace, same, goal.entry_bytes)
 
     def _copy(self, trace: GrowingTrace, stretch: Stretch, entry_bytes: int) -> Step:
@@ -172,6 +182,8 @@ class Follower:
     def _take(self, log: SharedFile, progress: Progress, step: Step) -> None:
         if log.progress(self._key) != progress:  # another follower was faster
             return
+        if step.notice:
+            self.reporter.say(step.notice)
         position = step.goal.dump()
         log.transfer(self._key, step.entries, position, counted=False, refuse=log.drop)
         self._progress = Progress(position)
@@ -180,5 +192,3 @@ class Follower:
         log.stats.dropped += len(step.faults)
         for fault in step.faults:
             self.reporter.say(f"{fault}. It and any like it are counted and stepped over", cause=fault.cause)
-        if step.notice:
-            self.reporter.say(step.notice)
