@@ -142,9 +142,10 @@ def arrive(packed_luggage: bytes) -> Carrier:
     luggage: Luggage = pickle.loads(packed_luggage)
     if sum(map(_unpack_handler, luggage.handlers)):
         logging.disable(max(luggage.disabled_up_to, logging.root.manager.disable))
+        existing = {logger.name for logger in _loggers()}
         for name, (level, propagate, disabled) in luggage.loggers.items():
             # A logger with nothing set is not made: a library may want to make it with a class of its own.
-            if (level, propagate, disabled) != (logging.NOTSET, True, False):
+            if name in existing or (level, propagate, disabled) != (logging.NOTSET, True, False):
                 logger = logging.getLogger(name)
                 logger.setLevel(level)
                 logger.propagate, logger.disabled = propagate, disabled

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import portalocker
 
-from loghandlers.store import files, owners
+from loghandlers.store import files, mounts, owners
 from loghandlers.store.files import Descriptor
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.permissions import Permissions
@@ -49,6 +49,11 @@ class Flock:
             return False
         except OSError as error:
             self.close()
+            if error.errno in (
+                errno.ESTALE,
+                errno.ENOENT,
+            ):  # another host deleted it; the next try opens anew
+                return False
             if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL):
                 raise FlockUnsupported(error.errno, error.strerror, self.path) from None
             raise
@@ -68,6 +73,8 @@ class Flock:
 
     def is_current(self) -> bool:
         """Whether newcomers would lock the same file."""
+        if not self._local:
+            mounts.refresh_name(self.path)
         try:
             return self._file is not None and os.stat(self.path).st_ino == self._inode
         except FileNotFoundError:

@@ -10,7 +10,7 @@ from typing import Any
 from loghandlers.errors import Reporter
 from loghandlers.store import files
 from loghandlers.store.flock import Flock, FlockUnsupported
-from loghandlers.store.mounts import Mount
+from loghandlers.store.mounts import Mount, mount_of
 from loghandlers.store.note import NO_NOTE, LockSpec, Note, create_note, read_note, replace_note
 from loghandlers.store.options import StoreOptions
 from loghandlers.store.paths import LogPaths
@@ -51,7 +51,10 @@ class Locks:
         self.members: list[Flock | SoftLock] = []
         self._markers: list[SoftLock] = []
         self.quiet_folders: set[str] = set()  # the log's folders, unless each lock changes one of them
-        self.waited = 0.0  # seconds; the caller resets it, and so bounds several waits together
+        self.waited = 0.0  # seconds, in all
+        # `waited` when each call under way began. All that is waited since counts against its timeout,
+        # also if another thread did the waiting.
+        self.calls: dict[int, float] = {}
 
     def acquire(self, timeout: float) -> None:
         """Take every lock. The caller must call `release`, also after an exception."""
@@ -100,12 +103,14 @@ class Locks:
 
     def note_spill_folder(self) -> None:
         """Tell others where to find our spills, though we may never get the lock."""
+        if self._options.spill_folder is None:
+            return
         ours = self._own_note(frozenset())
-        if not ours.spill_folders <= self.note.spill_folders:
-            with suppress(OSError):
-                note = read_note(self._paths, fresh=not self._mount.local).including(ours)
-                replace_note(self._paths, note, self._options.permissions.or_like(self._paths.data))
-                self.note = note
+        with suppress(OSError):
+            note = read_note(self._paths, fresh=not self._mount.local)  # each time: it may have been replaced
+            if not ours.spill_folders <= note.spill_folders:
+                permissions = self._options.permissions.or_like(self._paths.data)
+                replace_note(self._paths, note.including(ours), permissions)
 
     def _join(self, timeout: float) -> None:
         """Read the note, add ourselves to it, and set `members`."""
@@ -117,25 +122,30 @@ class Locks:
             return
         if not files.exists(self._paths.note, fresh=fresh) and self._options.lock_folder is None:
             create_note(self._paths, self._own_note(self._own_locks(NO_NOTE)), permissions)
-        while self._read_note() != (
-            wanted := self.note.including(self._own_note(self._own_locks(self.note)))
+        while (noted := self._read_note()) != (
+            wanted := noted.including(self._own_note(self._own_locks(noted)))
         ):
             # Operations always hold the marker beside the file, so none runs while a lock elsewhere is added.
-            elsewhere = {LockSpec("soft", None)} if wanted.locks - self.note.locks - _BESIDE else set()
+            elsewhere = {LockSpec("soft", None)} if wanted.locks - noted.locks - _BESIDE else set()
             self._choose(wanted.locks | elsewhere)
             try:
                 self.acquire(timeout)
-                if read_note(self._paths, fresh=fresh) == self.note:
+                if read_note(self._paths, fresh=fresh) == noted:
                     replace_note(self._paths, wanted, permissions)
                     self._settings = {}
             finally:
                 self.renew()
         self._settings = {}
-        self._choose(self.note.locks)
-        if {lock.kind for lock in self.note.locks} - {lock.kind for lock in self._own_locks(self.note)}:
+        self._choose(noted.locks)
+        if len({lock.kind for lock in self.members}) > 1:
             self._reporter.say(
                 "its writers differ in their `lock` option, so both flock and the soft lock are taken. To take "
                 f"one, give them the same option and delete {self._paths.note} while none is running"
+            )
+        if fresh and (folder := self._options.lock_folder) and mount_of(folder).local:
+            self._reporter.say(
+                f"`lock_file_directory` is on this host's own disk, so its lock stops no other host. If other "
+                f"hosts write this file, leave the option out, or name a shared folder in place of {folder}"
             )
 
     def _read_note(self) -> Note:
@@ -149,13 +159,15 @@ class Locks:
             status = os.stat(self._paths.note)
         except FileNotFoundError:
             return None
-        return status.st_ino, status.st_size
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
     def _own_locks(self, note: Note) -> frozenset[LockSpec]:
         kind = self._options.lock
         if kind == "auto":
+            folder = self._options.lock_folder
+            mount = self._mount if folder is None or self._mount.local else mount_of(folder)
             noted_soft = any(lock.kind == "soft" for lock in note.locks)
-            kind = "flock" if self._mount.flock_holds and self._flock_works and not noted_soft else "soft"
+            kind = "flock" if mount.flock_holds and self._flock_works and not noted_soft else "soft"
         return frozenset({LockSpec(kind, self._options.lock_folder)})
 
     def _own_note(self, locks: frozenset[LockSpec]) -> Note:
@@ -190,8 +202,9 @@ class Locks:
         """Poll: a blocking flock cannot be given a timeout without signals or threads."""
         began = time.monotonic() - self.waited
         pause, longest = _FIRST_PAUSE, 0.004 if self._mount.local else 0.02
-        while self.waited < timeout:
-            time.sleep(min(pause, timeout - self.waited))
+        limit = min(self.calls.copy().values(), default=0.0) + timeout
+        while self.waited < limit:
+            time.sleep(min(pause, limit - self.waited))
             self.waited = time.monotonic() - began
             if lock.try_acquire():
                 return

@@ -1,5 +1,6 @@
 """A lock made of a file's existence, which JADE and filelock's SoftFileLock also respect."""
 
+import errno
 import os
 import re
 import time
@@ -33,14 +34,16 @@ class Marker(NamedTuple):
 
 def read_marker(path: str, *, fresh: bool) -> Marker | None:
     try:
-        with Descriptor(path, fresh=fresh) as file:
-            status = os.fstat(file.fd)
-            return Marker(file.read(1024, 0), status.st_ino, status.st_mtime)
-    except FileNotFoundError:
-        return None
-    except PermissionError:  # another user's; its age still counts
-        status = os.stat(path)
-        return Marker(b"", status.st_ino, status.st_mtime)
+        try:
+            with Descriptor(path, fresh=fresh) as file:
+                status, content = os.fstat(file.fd), file.read(1024, 0)
+        except PermissionError:  # another user's; its age still counts
+            status, content = os.stat(path), b""
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ESTALE):  # released, perhaps by another host as we read it
+            return None
+        raise
+    return Marker(content, status.st_ino, status.st_mtime)
 
 
 class SoftLock:

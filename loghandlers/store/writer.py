@@ -87,10 +87,15 @@ class Writer:
 
         def step() -> None:
             self._used = True
-            self._log.locks.waited, self._log.may_postpone = 0.0, False
-            with self._log.locked(self._options.lock_timeout):
-                self._catch_up()
-                work(self._log)
+            self._log.may_postpone = False
+            try:
+                with self._log.locked(self._timeout):
+                    self._timeout = self._options.lock_timeout
+                    self._catch_up()
+                    work(self._log)
+            except LockTimeout:
+                self._timeout = 0.0  # else each try from a background thread would hold up the callers
+                raise
             self._follow_up()
 
         self._in_turn(step)
@@ -107,12 +112,17 @@ class Writer:
             while self._queue:
                 self._spill_apart(self._queue.pop())
             return
+        locks = self._log.locks
         try:
             _writing.add(thread)
+            locks.calls[thread] = locks.waited
             with self._mutex:
                 step()
         finally:
-            _writing.discard(thread)
+            try:
+                locks.calls.pop(thread, None)
+            finally:  # also if a signal handler raises just now
+                _writing.discard(thread)
 
     def _store(self, may_postpone: bool = True) -> None:
         """Empty the queue. Entries leave `batch` as they are stored, and only then leave the queue."""
@@ -139,8 +149,7 @@ class Writer:
     def _append(self, batch: list[Entry]) -> None:
         log = self._log
         layout, data = self._encode(batch)
-        log.locks.waited = 0.0
-        began = time.monotonic()
+        began = time.monotonic() - log.locks.waited
         try:
             log.acquire(self._timeout, batch)
             if log.spills_waiting or self._spiller.waiting or self._backlog.lines:
@@ -268,7 +277,6 @@ class Writer:
     def _finish_files(self, publish: bool) -> None:
         log = self._log
         log.needs_tidying |= self._options.use_gzip or self._options.backups > 0
-        log.locks.waited = 0.0
         if publish:
             try:
                 with log.locked(self._timeout):
