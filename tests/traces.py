@@ -40,7 +40,7 @@ def parts_of(timeline):
 
 
 def perfetto_slices(path):
-    """(name, start, duration, depth) in nanoseconds, sorted, from a trace that Perfetto has no problem with."""
+    """(name, start, duration, depth) in nanoseconds, sorted, from a trace that loads cleanly."""
     with perfetto(path) as trace:
         assert trace.problems() == {}
         return sorted(trace.query("select name, ts, dur, depth from slice"))

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from loghandlers.cli.progress import progress
-from loghandlers.operations.logs import find_logs, holds_events
+from loghandlers.operations.logs import find_logs, format_of, holds_events
 from loghandlers.operations.metrics import metric_rows
 from loghandlers.operations.summary import (
     ColumnSummary,
@@ -36,16 +36,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    logs = find_logs(args.paths)
-    traces = [log for log in logs if holds_events(log)]
-    tables = [log for log in logs if log not in traces]
+    """Shards count together. Logs of different kinds do not: they often hold the same records."""
+    kinds: dict[str, list[str]] = {}
+    for log in find_logs(args.paths):
+        kinds.setdefault("events" if holds_events(log) else format_of(log).name, []).append(log)
     sections = []
     with progress("reading", "records") as advance:
-        if traces:
-            sections.append(_span_table(summarize_spans(_counted(ranked_spans(traces), advance))))
-        if tables:
-            rows = (row for table in tables for row in metric_rows(table))
-            sections.append(_column_table(summarize_columns(_counted(rows, advance))))
+        for kind, logs in kinds.items():
+            if kind == "events":
+                table = _span_table(summarize_spans(_counted(ranked_spans(logs), advance)))
+            else:
+                rows = (row for log in logs for row in metric_rows(log))
+                table = _column_table(summarize_columns(_counted(rows, advance)))
+            title = logs[0] + (f" and {len(logs) - 1} more" if len(logs) > 1 else "")
+            sections.append(f"{title}:\n{table}" if len(kinds) > 1 else table)
     print("\n\n".join(sections))
     return 0
 

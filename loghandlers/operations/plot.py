@@ -109,7 +109,7 @@ def _draw(figure: "Figure", curves: dict[str, dict[str, Curve]], x_label: str, *
         if not lines:
             Reporter().say(f"no row has both {metric!r} and {x_label!r}; choose another column with -x")
         for name, curve in lines.items():
-            handles[name] = _draw_curve(panel, curve, f"C{names.index(name)}", is_time)
+            handles[name] = _draw_curve(panel, curve, _color(names.index(name), len(names)), is_time)
     if any(names) and len(names) <= _MOST_LEGEND_ENTRIES:
         labels = [name.replace("$", r"\$") or "no rank" for name in names]
         figure.legend(
@@ -123,7 +123,13 @@ def _draw(figure: "Figure", curves: dict[str, dict[str, Curve]], x_label: str, *
         figure.autofmt_xdate()
 
 
-def _draw_curve(panel: "Axes", curve: Curve, color: str, is_time: bool) -> Any:
+def _color(number: int, count: int) -> Any:
+    from matplotlib import colormaps
+
+    return f"C{number}" if count <= 10 else colormaps["viridis"](number / count)  # the usual ten repeat
+
+
+def _draw_curve(panel: "Axes", curve: Curve, color: Any, is_time: bool) -> Any:
     """A NaN leaves a gap in the line, and a cross on the axis."""
     points = curve.points()
     xs: list[Any] = [dt.datetime.fromtimestamp(x, dt.UTC) if is_time else x for x, _ in points]

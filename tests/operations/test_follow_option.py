@@ -97,8 +97,9 @@ import logging.config, multiprocessing, sys
 import loghandlers
 
 def configure():
-    handler = {"class": "loghandlers.RotatingTimelineHandler", "directory": "timeline", "follow": "horovod.json"}
-    logging.config.dictConfig({"version": 1, "handlers": {"t": handler}, "root": {"level": 20, "handlers": ["t"]}})
+    kind = "loghandlers.RotatingTimelineHandler"
+    handlers = {"t": {"class": kind, "directory": "timeline", "follow": "horovod.json"}}
+    logging.config.dictConfig({"version": 1, "handlers": handlers, "root": {"level": 20, "handlers": ["t"]}})
 
 def work():
     with loghandlers.getLogger().span("work", track="z"):

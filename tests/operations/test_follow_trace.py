@@ -111,7 +111,8 @@ def test_each_part_opens_alone_in_perfetto_with_its_tracks(source, folder, layou
             assert trace.problems() == {}
             found += trace.query(
                 "select p.name as track, s.name, s.ts / 1000 as start, s.dur / 1000 as length from slice s "
-                "join thread_track t on s.track_id = t.id join thread using (utid) join process p using (upid)"
+                "join thread_track t on s.track_id = t.id "
+                "join thread using (utid) join process p using (upid)"
             )
             found += trace.query("select name from slice where name = 'CYCLE_START'")
     assert len(parts_of(folder)) > 1

@@ -58,7 +58,10 @@ def test_ranks_with_the_same_ids_are_kept_apart(tmp_path, out):
     merge_traces(tmp_path, out)
     assert {track for track, *_ in slices(out)} == {"python (rank 0)", "python (rank 1)"}
     with perfetto(out) as trace:
-        links = "select a.name as a, b.name as b from flow, slice a, slice b on a.id = slice_out and b.id = slice_in"
+        links = (
+            "select a.name as a, b.name as b from flow "
+            "join slice a on a.id = slice_out join slice b on b.id = slice_in"
+        )
         assert sorted(trace.query(links)) == [("from 0", "to 0"), ("from 1", "to 1")]
         assert trace.problems() == {}
 
