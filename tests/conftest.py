@@ -5,9 +5,9 @@ import pytest
 import loghandlers
 
 LAUNCHER_VARIABLES = (
-    "RANK OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK SLURM_PROCID LOCAL_RANK NODE_RANK "
-    "SLURM_JOB_ID TORCHELASTIC_RUN_ID PMIX_NAMESPACE"
-).split()
+    "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK", "NODE_RANK",
+    "SLURM_JOB_ID", "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE",
+)  # fmt: skip
 
 
 @pytest.fixture(autouse=True)
@@ -33,3 +33,14 @@ def log_to(request):
         logger.removeHandler(handler)
         handler.close()
     logger.filters.clear()
+
+
+import pytest
+
+from tests.children import Child
+
+
+@pytest.fixture(autouse=True)
+def no_child_outlives_its_test():
+    yield
+    Child.end_all()

@@ -127,7 +127,8 @@ def test_short_lived_writers_agree_on_the_hour(tmp_path, clock):
 )
 def test_the_moment_of_a_timed_rotation(options, boundary, tmp_path, clock):
     handler = audit.make_handler("csv", tmp_path, **options)
-    for n, clock[0] in enumerate([clock[0], at(boundary) - 1, at(boundary)]):
+    for n, now in enumerate([time.time(), at(boundary) - 1, at(boundary)]):
+        clock[0] = now
         write(handler, [n])
     assert numbers_by_file("csv", tmp_path) == [[0, 1], [2]]
 
