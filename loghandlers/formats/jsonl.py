@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from loghandlers.errors import LogFileError, RecordRefused, Reporter
 from loghandlers.formats.base import Content, Entry, Format, Known, Layout, Reshaped, Survey
+from loghandlers.formats.encoding import codec_and_bom, detect
 from loghandlers.formats.tails import is_json_object, lines_backwards
 from loghandlers.limits import MAX_RECORD_BYTES
 
@@ -74,7 +75,7 @@ class JSONLinesFormat(Format):
         return self._layout
 
     def survey(self, content: Content, known: Known, coming: Sequence[Entry] = ()) -> Survey:
-        layout = self._layout
+        layout = self._layout_of(content)
         line_end = layout.encode("")
         newline = line_end[-len(layout.spell("\n")) :]
         if content.size <= max(known.boundary, layout.preamble_size):
@@ -95,6 +96,13 @@ class JSONLinesFormat(Format):
         # An indented record has many lines, so a line end does not show that one is whole.
         ends = (at + len(line) + len(newline) for at, line in lines if _is_record(layout.read(line)))
         return Survey(layout, next(ends, floor))
+
+    def _layout_of(self, content: Content) -> JSONLinesLayout:
+        """PowerShell saves UTF-16, which lines in any other encoding would ruin."""
+        found, mark = detect(content.read(4, 0), "utf-8")
+        if not mark or found in (None, "utf-8", codec_and_bom(self.settings["encoding"])[0]):
+            return self._layout
+        return JSONLinesLayout(self.reporter, **self.settings | {"encoding": found})
 
 
 def _is_record(line: str) -> bool:

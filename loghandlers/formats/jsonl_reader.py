@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 import orjson
 
 from loghandlers.errors import LogFileError
-from loghandlers.formats.csv.encoding import Decoder, detect, refuse_undecoded, to_bytes
+from loghandlers.formats.encoding import Decoder, detect, refuse_undecoded, to_bytes
 from loghandlers.limits import MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES
 
 _BLOCK_BYTES = 1 << 17
@@ -80,6 +80,8 @@ class JSONLinesReader:
             if sum(map(len, waiting)) > MAX_RECORD_BYTES:
                 raise LogFileError("a line is longer than 16 MiB", line=self._line)
         tail = "".join(waiting)
+        if "}\r{" in tail:
+            raise LogFileError("its lines end in a bare CR; save it with LF or CRLF", line=self._line)
         self._codec = decoder.found
         self.offset = stream.tell() - len(to_bytes(tail, decoder.codec)) - len(decoder.dangling)
         if not self._cut and not _is_torn(tail):

@@ -12,6 +12,7 @@ from loghandlers.operations.tables import Batch, Row
 Converter = Callable[[Any], Any]
 
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]00?")
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -41,6 +42,8 @@ def _convert(cell: Any, converter: Converter, missing: str, decimal: str | None)
         if cell.strip().lower() not in _BOOLS:
             raise ValueError("it is neither true nor false")
         return _BOOLS[cell.strip().lower()]
+    if converter is int and (whole := _WHOLE_NUMBER.fullmatch(cell)):  # as pandas saves a column with gaps
+        return int(whole[1])
     try:
         value = converter(cell)
     except (ValueError, ArithmeticError):

@@ -1,13 +1,14 @@
 import json
 import signal
-import subprocess
-import sys
+from subprocess import PIPE
 
 import pytest
 
 from loghandlers.cli.main import main
-from tests.row_logs import numbers_by_writer, numbers_in, start_writer, write_rows
+from tests.row_logs import numbers_by_writer, numbers_in, start_python, start_writer, write_rows
 
+# A shell's background jobs ignore SIGINT, and so would their children.
+INTERRUPTIBLE = "import signal; signal.signal(2, signal.default_int_handler); import loghandlers.__main__"
 TRACE = '[{"name": "step", "ph": "X", "pid": 1, "ts": 1700000000000000, "dur": 5, "args": {"n": 1}}]'
 
 
@@ -50,17 +51,8 @@ def test_cat_of_json_lines_and_traces(tmp_path, run):
 
 
 def test_cat_follow_shows_each_row_once_across_rotation_and_widening(tmp_path):
-    command = [
-        sys.executable,
-        "-m",
-        "loghandlers",
-        "cat",
-        tmp_path / "m*.csv",
-        "--follow",
-        "--format",
-        "jsonl",
-    ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as cat:
+    arguments = "cat", tmp_path / "m*.csv", "--follow", "--format", "jsonl"
+    with start_python(INTERRUPTIBLE, *arguments, stdout=PIPE, stderr=PIPE) as cat:
         try:
             assert b"waiting for rows" in cat.stderr.readline()
             writers = [

@@ -115,6 +115,8 @@ def test_limits():
     assert len(read(widest)[0]) == MAX_COLUMNS
     with pytest.raises(RecordRefused, match="16,384 columns"):
         append(widest, {"one more": 1})
+    with pytest.raises(RecordRefused, match="digits"):
+        append(b"", {"a": 10**5000})
     with pytest.raises(RecordRefused, match="16 MiB"):
         append(b"", {"a": 1, "b": "é" * (MAX_RECORD_BYTES // 2)})
 

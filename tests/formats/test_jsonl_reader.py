@@ -41,6 +41,7 @@ def test_a_torn_tail_is_skipped():
     [
         (b"Traceback (most recent call last):\n", "not one JSON object"),
         (b"plain text", "not one JSON object"),
+        (b'{"a": 1}\r{"a": 2}\r', "bare CR"),
         (b"[1, 2]\n", "not an object"),
         (b'{"a":' + b"[" * 70 + b"]" * 70 + b"}\n", "deeper than 64"),
         (b'{"a":' + b"[" * 100_000 + b"\n", "deeper than 64"),

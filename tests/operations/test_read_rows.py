@@ -110,9 +110,9 @@ def test_types(tmp_path):
 
 
 def test_types_understand_decimal_commas(tmp_path):
-    (tmp_path / "m.csv").write_text("a;b;c\n1,234;0,5;2,5\n")
-    (row,) = read_rows(tmp_path / "m.csv", types={"a": float, "b": Decimal, "c": str})
-    assert row == {"a": 1.234, "b": Decimal("0.5"), "c": "2,5"}
+    (tmp_path / "m.csv").write_text("a;b;c;n\n1,234;0,5;2,5;7,0\n")
+    (row,) = read_rows(tmp_path / "m.csv", types={"a": float, "b": Decimal, "c": str, "n": int})
+    assert row == {"a": 1.234, "b": Decimal("0.5"), "c": "2,5", "n": 7}
 
 
 @pytest.mark.parametrize(

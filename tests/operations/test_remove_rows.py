@@ -39,6 +39,15 @@ def test_saved_files_lose_that_row_and_nothing_else(tmp_path, name):
     assert before.startswith(path.read_bytes())
 
 
+def test_json_lines_saved_as_utf_16_stay_so(tmp_path):
+    path = tmp_path / "m.jsonl"
+    path.write_bytes('{"n": 1}\r\n{"n": 2}\r\n'.encode("utf-16"))
+    assert remove_rows(path, lambda row: row["n"] == 1) == 1
+    assert path.read_bytes() == '{"n": 2}\r\n'.encode("utf-16")
+    write_rows(path, numbered([3]))
+    assert numbers_in(path) == [2, 3]
+
+
 def test_a_file_with_no_match_is_left_alone(tmp_path):
     path = tmp_path / "m.csv"
     write_rows(path, numbered([1]))

@@ -137,7 +137,7 @@ def _fill(bare: str, quoted: list[str]) -> str:
 @cache
 def _quoted_cell(delimiter: str) -> re.Pattern[str]:
     # As in every CSV reader, a quote opens a cell only at its start.
-    return re.compile(f'("(?:(?<![^{re.escape(delimiter)}\r\n]")[^"]*+(?:""[^"]*+)*+"?)?)')
+    return re.compile(f'("(?:(?<![^{re.escape(delimiter)}\r\n]")[^"]*+(?:""[^"]*+)*+"?+|))')
 
 
 @cache

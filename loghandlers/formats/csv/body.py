@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import BLOCK_BYTES, Block, Splitter, is_blank, mask
-from loghandlers.formats.csv.encoding import Decoder, to_bytes
 from loghandlers.formats.csv.head import Head
+from loghandlers.formats.encoding import Decoder, to_bytes
 
 
 class Body:

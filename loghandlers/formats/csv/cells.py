@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, Dialect, Options
-from loghandlers.formats.csv.encoding import starts_with_bom, storable
+from loghandlers.formats.encoding import starts_with_bom, storable
 
 NUMBER = re.compile(r"[+-]?(?:(?:\d++[.,]?\d*+|[.,]\d++)(?:e[+-]?\d++)?|inf|infinity|nan)", re.A | re.I)
 COMMA_NUMBER = re.compile(r"[+-]?\d++,\d++(?:[eE][+-]?\d++)?", re.A)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from loghandlers.errors import LogFileError, RecordRefused
 from loghandlers.formats.csv.dialect import Columns, Options
-from loghandlers.formats.csv.encoding import storable
+from loghandlers.formats.encoding import storable
 from loghandlers.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 
 TOO_LONG = "a row is longer than 16 MiB"

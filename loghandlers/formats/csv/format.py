@@ -8,9 +8,9 @@ from loghandlers.errors import LogFileError, RecordRefused, Reporter
 from loghandlers.formats.base import NO_CONTENT, Content, Entry, Format, Known, Survey
 from loghandlers.formats.csv.body import Body
 from loghandlers.formats.csv.dialect import Dialect, Options
-from loghandlers.formats.csv.encoding import Decoder, codec_and_bom
 from loghandlers.formats.csv.head import Facts, Head, read_head
 from loghandlers.formats.csv.layout import CSVLayout
+from loghandlers.formats.encoding import Decoder, codec_and_bom
 
 
 class CSVFormat(Format):

@@ -8,8 +8,8 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import count_lines
 from loghandlers.formats.csv.cells import SEP_LINE, unescape, unquote
 from loghandlers.formats.csv.dialect import Columns, Dialect, Options
-from loghandlers.formats.csv.encoding import UNDECODED, Decoder, detect, to_bytes
 from loghandlers.formats.csv.sniff import Table, decimal_mark, find_table, read_table
+from loghandlers.formats.encoding import UNDECODED, Decoder, detect, to_bytes
 from loghandlers.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 
 _SAMPLE_BYTES = 1 << 15

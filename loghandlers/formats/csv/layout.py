@@ -10,11 +10,11 @@ from loghandlers.formats.csv.blocks import mask
 from loghandlers.formats.csv.cells import Speller
 from loghandlers.formats.csv.columns import TOO_LONG, ColumnChooser
 from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, Columns, Options
-from loghandlers.formats.csv.encoding import storable
 from loghandlers.formats.csv.head import Head
 from loghandlers.formats.csv.plan import Plan, fast_plan
 from loghandlers.formats.csv.rows import Rows
 from loghandlers.formats.csv.widen import pad, widen
+from loghandlers.formats.encoding import storable
 from loghandlers.limits import MAX_RECORD_BYTES
 
 _MOST_PLANNED_CELLS = 1 << 16
@@ -46,6 +46,8 @@ class CSVLayout(Layout):
             data = plan(values).encode(self._codec)
         except UnicodeEncodeError:
             data = plan([self._storable(value) for value in entry.values()]).encode(self._codec)
+        except ValueError:
+            raise RecordRefused("an integer has more digits than Python will write") from None
         if len(data) > MAX_RECORD_BYTES:
             raise RecordRefused(TOO_LONG)
         return data

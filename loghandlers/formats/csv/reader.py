@@ -7,9 +7,9 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import BLOCK_BYTES, Block, count_lines
 from loghandlers.formats.csv.body import Body
 from loghandlers.formats.csv.dialect import Options
-from loghandlers.formats.csv.encoding import Decoder, refuse_undecoded
 from loghandlers.formats.csv.head import Facts, read_head
 from loghandlers.formats.csv.rows import Rows
+from loghandlers.formats.encoding import Decoder, refuse_undecoded
 
 
 class CSVReader:

@@ -9,7 +9,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import Block, count_lines, mask
 from loghandlers.formats.csv.cells import unescape, unquote
 from loghandlers.formats.csv.dialect import Columns, Dialect
-from loghandlers.formats.csv.encoding import to_bytes
+from loghandlers.formats.encoding import to_bytes
 
 
 @dataclass(frozen=True)

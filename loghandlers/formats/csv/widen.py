@@ -6,8 +6,8 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Content
 from loghandlers.formats.csv.blocks import Block, is_blank
 from loghandlers.formats.csv.body import Body
-from loghandlers.formats.csv.encoding import Decoder, to_bytes
 from loghandlers.formats.csv.head import Head
+from loghandlers.formats.encoding import Decoder, to_bytes
 
 
 def widen(content: Content, head: Head, names: bytes, missing: str, added: int) -> Iterator[bytes]:
