@@ -1,0 +1,54 @@
+"""Time the handlers and operations against their peers, and audit every output. Linux only.
+
+Files go to $TMPDIR, which should be a local disk with 4 GB free. A missed target is marked in its
+table. Only a failed audit makes the exit status 1.
+"""
+
+import argparse
+import os
+import platform
+import sys
+import time
+
+from tests.benchmarks import ageing, bulk, gluster, imports, rates
+from tests.benchmarks.audits import AuditError
+from tests.benchmarks.rounds import FULL, QUICK
+
+CASES = {
+    "rates": rates.default_and_batched,
+    "crowd": rates.crowd,
+    "soft": rates.soft_lock,
+    "gluster": gluster.soft_lock,
+    "long-run": ageing.long_run,
+    "closed-files": ageing.closed_files,
+    "widen": bulk.widen,
+    "merge": bulk.merge,
+    "follow": bulk.follow,
+    "import": imports.import_time,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="one small round, to see that it all works")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default all")
+    args = parser.parse_args()
+    if unknown := [name for name in args.cases if name not in CASES]:
+        parser.error(f"there is no case {unknown[0]!r}; choose from {', '.join(CASES)}")
+
+    cores, load = len(os.sched_getaffinity(0)), os.getloadavg()[0]
+    print(f"Python {platform.python_version()}, {platform.platform()}, {cores} cores, load {load:.1f}")
+    if args.quick:
+        print("\nA quick run is too small for its figures to mean much.")
+    for name in args.cases or CASES:
+        print(f"\n## {name}", flush=True)
+        began = time.monotonic()
+        try:
+            CASES[name](QUICK if args.quick else FULL)
+        except AuditError as error:
+            sys.exit(f"{name} failed its audit: {error}")
+        print(f"{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()

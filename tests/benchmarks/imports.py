@@ -1,0 +1,27 @@
+"""The time of `import loghandlers`, in a new interpreter."""
+
+import statistics
+import subprocess
+import sys
+
+from tests.benchmarks.report import at_most, table
+from tests.benchmarks.rounds import interleaved
+
+_OURS, _PEERS = "loghandlers", "concurrent_log_handler, pythonjsonlogger.json"
+
+
+def import_time(scale):
+    _milliseconds(_OURS)  # this compiles what has changed
+    times = interleaved([_PEERS, _OURS], _milliseconds, 4 * scale.rounds)
+    peers, ours = map(statistics.median, times.values())
+    table(
+        f"Median. Rounds: {4 * scale.rounds}.",
+        ["Import", "ms", "Ratio", "Target"],
+        [[_PEERS, f"{peers:.1f}", "", ""], [_OURS, f"{ours:.1f}", *at_most(ours / peers, 1.5)]],
+    )
+
+
+def _milliseconds(modules):
+    code = f"from time import perf_counter as now; began = now(); import {modules}; print(now() - began)"
+    # -E, since with PYTHONDONTWRITEBYTECODE a checkout is compiled anew each time, unlike the peers.
+    return 1000 * float(subprocess.check_output([sys.executable, "-E", "-c", code]))
