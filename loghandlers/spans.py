@@ -105,11 +105,11 @@ class Span:
 
     def _log(self, extra: dict[str, Any], caller: FrameType) -> None:
         logger, code = self._logger, caller.f_code
-        logger.handle(
-            logger.makeRecord(
-                logger.name, self._level, code.co_filename, caller.f_lineno, self._name, (), None, code.co_name, extra
-            )
-        )  # fmt: skip
+        record = logger.makeRecord(
+            logger.name, self._level, code.co_filename, caller.f_lineno, self._name, (), None, code.co_name
+        )
+        record.__dict__.update(extra)  # its keys are known to be free
+        logger.handle(record)
 
 
 def _current_task() -> object:

@@ -18,13 +18,13 @@ Getter = Callable[[logging.LogRecord], Any]
 
 def time_of(record: logging.LogRecord) -> str:
     """ISO 8601, in UTC, to the microsecond."""
-    seconds, micros = divmod(round(record.created * 1e6), 1_000_000)
-    return f"{_spell_second(seconds)}.{micros:06}+00:00"
+    micros = str(round(record.created * 1e6))
+    return f"{_spell_second(micros[:-6])}.{micros[-6:].zfill(6)}+00:00"
 
 
 @lru_cache(maxsize=2)
-def _spell_second(seconds: int) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))
+def _spell_second(seconds: str) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(int(seconds or 0)))
 
 
 _FROM_RECORD: dict[str, Getter] = {

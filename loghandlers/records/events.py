@@ -34,11 +34,13 @@ class EventMaker:
             event = {"name": name, "ph": "i", "s": "t", "ts": end, "args": row}
         elif _is_plain_span(given):
             event = {"name": name, "ph": "X", "ts": given["ts"], "dur": given["dur"], "args": row}
-            end, track, strand = given["ts"] + given["dur"], given.get("track"), given.get(STRAND)
+            end = given["ts"] + given["dur"]
+            if len(given) > 3:
+                track, strand = _label(given.get("track")), _label(given.get(STRAND))
         else:
             event, track, strand = self._any_event(record, name, row, given)
             end = event["ts"] + event.get("dur", 0)
-        lane = self._lanes.lane_of(record, _label(track), _label(strand))
+        lane = self._lanes.lane_of(record, track, strand)
         if self._counters and event["ph"] != "C":
             values = ((key, row.get(key)) for key in self._counters)
             counters = [
@@ -69,7 +71,7 @@ class EventMaker:
             event.setdefault("cat", "async")
             event["id2"] = {"local": str(event.pop("id"))}
         pid, tid = event.pop("pid", None), event.pop("tid", None)  # ids are the file's to give
-        return event, event.pop("track", pid), event.pop(STRAND, tid)
+        return event, _label(event.pop("track", pid)), _label(event.pop(STRAND, tid))
 
     def _mend_times(self, event: Row, record: logging.LogRecord) -> None:
         """Round both ends the same way, so that what was nested stays nested."""

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 from pythonjsonlogger.core import RESERVED_ATTRS, merge_record_extra
@@ -13,12 +14,17 @@ from loghandlers.records.values import Row, text_keys
 ROW = "loghandlers_row"  # the attribute that carries keys which `logging` would refuse
 TRACE_EVENT = "trace_event"
 
-_MOST_PLANS = 256
-_plans: dict[tuple[Any, ...], tuple[str, ...] | None] = {}  # from all of a record's attributes to its row's
+_MOST_PLANNED = 1024  # attributes
+
+Factory = Callable[..., logging.LogRecord]
+
+# For a number of attributes, the last record that had so many: its factory, its attributes, and its row's keys.
+# Comparing two lists of the same strings costs less than hashing one.
+_plans: dict[int, tuple[Factory, list[str], list[str]]] = {}
 
 
 @lru_cache(maxsize=4)
-def names_taken_by(factory: Callable[..., logging.LogRecord]) -> frozenset[str]:
+def names_taken_by(factory: Factory) -> frozenset[str]:
     """The attributes that every record from this factory has, or gets from a formatter."""
     names = {*RESERVED_ATTRS, "message", "asctime", ROW}
     with suppress(Exception):
@@ -29,11 +35,15 @@ def names_taken_by(factory: Callable[..., logging.LogRecord]) -> frozenset[str]:
 def row_of(record: logging.LogRecord) -> Row:
     """A new dict, with values as they were logged."""
     attributes = record.__dict__
-    keys = _plans.get((logging.getLogRecordFactory(), *attributes))
-    row = text_keys(_extras(record)) if keys is None else {key: attributes[key] for key in keys}
+    plan = _plans.get(len(attributes))
+    if plan and plan[1] == [*attributes] and plan[0] is logging.getLogRecordFactory():
+        row = {}
+        for key in plan[2]:  # before Python 3.12 a comprehension is a call
+            row[key] = attributes[key]
+    else:
+        row = _extras(record)
     if ROW in attributes:
-        # The attributes win, since a filter may have changed them.
-        row = {**text_keys(attributes[ROW]), **row}
+        row = {**attributes[ROW], **row}  # the attributes win, since a filter may have changed them
     if type(record.msg) is not str and isinstance(record.msg, Mapping):
         row = {**text_keys(record.msg), **row}
     return row
@@ -51,13 +61,20 @@ def message_of(record: logging.LogRecord) -> str:
         return f"{message if isinstance(message, str) else type(message).__name__} (unformatted: {error})"
 
 
-def _extras(record: logging.LogRecord) -> dict[Any, Any]:
+def _extras(record: logging.LogRecord) -> Row:
     """The general way, which also plans the fast way for records with the same attributes."""
-    factory = logging.getLogRecordFactory()
-    taken = {*names_taken_by(factory), TRACE_EVENT}
-    extras = merge_record_extra(record, {}, taken)
-    if len(_plans) >= _MOST_PLANS:
-        _plans.clear()
-    if all(type(key) is str for key in extras):
-        _plans[factory, *record.__dict__] = tuple(extras)
-    return extras
+    factory, names = logging.getLogRecordFactory(), tuple(record.__dict__)
+    keys = _row_keys(factory, names)
+    if keys is None:
+        return text_keys(merge_record_extra(record, {}, {*names_taken_by(factory), TRACE_EVENT}))
+    _plans[len(names)] = factory, list(names), keys
+    return {key: record.__dict__[key] for key in keys}
+
+
+@lru_cache(maxsize=256)
+def _row_keys(factory: Factory, names: tuple[Any, ...]) -> list[str] | None:
+    """None if there are so many, or such odd ones, that a plan is no use."""
+    if len(names) > _MOST_PLANNED or any(type(name) is not str for name in names):
+        return None
+    model: Any = SimpleNamespace(**dict.fromkeys(names))
+    return list(merge_record_extra(model, {}, {*names_taken_by(factory), TRACE_EVENT}))

@@ -33,13 +33,17 @@ class CSVLayout(Layout):
         self._places = {name: place for place, name in enumerate(head.columns) if name is not None}
         self._speller = Speller(head.dialect, options, len(head.columns))
         self._plans: dict[tuple[object, ...], Plan] = {}
+        self._latest: tuple[list[object] | None, Plan | None] = None, None
 
     def encode(self, entry: Entry) -> bytes | None:
         if not isinstance(entry, dict):
             return self._encode_rows(entry)
         values = [*entry.values()]
-        shape = (*entry, *map(type, values))
-        plan = self._plans.get(shape) or self._plan(shape, entry)
+        shape = [*entry, *map(type, values)]
+        latest_shape, plan = self._latest
+        if shape != latest_shape:  # comparing costs less than hashing
+            plan = self._plans.get(tuple(shape)) or self._plan(tuple(shape), entry)
+            self._latest = shape, plan
         if plan is None:
             return None
         try:
