@@ -107,7 +107,7 @@ class SharedFile:
     def confirm_locks(self, timeout: float) -> None:
         """Make sure that the locks we hold are the ones that a newcomer would take."""
         for _ in range(10):
-            if self.mount.local and (folders := self.locks.quiet_folders):
+            if self._keep_open and (folders := self.locks.quiet_folders):
                 self._watch.start(folders)
             if self.locks.are_current():
                 return

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 
 class FolderWatch:
-    """Creating, deleting or renaming a file changes its folder's time. This holds on local disks only."""
+    """Creating, deleting or renaming a file changes its folder's time. This holds on local POSIX disks."""
 
     def __init__(self) -> None:
         self._stamps: list[tuple[bytes, int]] = []

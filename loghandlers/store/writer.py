@@ -139,7 +139,8 @@ class Writer:
                 self._divert(batch, error)
                 return
         finally:
-            del self._queue[: taken - len(batch)]
+            # With all stored, make no call first: a KeyboardInterrupt after one would leave them queued.
+            del self._queue[: taken - len(batch) if batch else taken]
         if self._log.needs_tidying or self._options.max_age or self._spiller.waiting:
             self._follow_up()
 
@@ -262,6 +263,8 @@ class Writer:
         self._used = False
         self._flush_alarm.cancel()
         self._age_alarm.cancel()
+        if self._queue and self._options.flush_interval:  # another thread has just counted on the alarm
+            self._flush_alarm.set(self._options.flush_interval, self.flush)
         if self._spiller.waiting and any(map(self._spiller.wrote, list_spills([self._spiller.folder]))):
             self._reporter.say(trouble.spill_left(self._spiller.folder, log.paths.data))
         if count := len(self._backlog.lines):
