@@ -31,7 +31,7 @@ class Closed(NamedTuple):
         return self.plain + ".gz"
 
     def path(self) -> str:
-        return self.plain if os.path.lexists(self.plain) else self.packed
+        return self.plain if files.exists(self.plain) else self.packed
 
     def remove(self) -> None:
         files.remove(self.packed)
@@ -71,7 +71,7 @@ class Stamped:
         while True:
             state.sequence += 1
             path = self._next_path(file)
-            if not (os.path.lexists(path) or os.path.lexists(path + ".gz")):
+            if not (files.exists(path) or files.exists(path + ".gz")):
                 break
         file.save_state()
         file.companion_permissions().make_folder(os.path.dirname(path))
@@ -158,24 +158,37 @@ class Numbered:
 
     def close(self, file: OpenFile) -> None:
         self.recover()
+        self._make_room()
         permissions = file.companion_permissions()
         file.let_go()
         clh.roll_over(self._paths.data, permissions, self._options.backups, self._options.use_gzip)
+        if not files.exists(self._backup(1).path()):
+            self.recover()
 
     def recover(self) -> None:
-        """The shift goes from the oldest down, so it can resume at the gap where it stopped."""
         for stranded in self.stranded():
-            if os.path.exists(stranded.plain):
+            if files.exists(stranded.plain):
                 files.remove(stranded.packed)  # it may be cut
                 if self._options.use_gzip:
                     clh.compress(stranded.plain, self._options.permissions.or_like(stranded.plain))
-            gap = 1
-            while os.path.lexists(self._backup(gap).path()) and gap != self._options.backups:
-                gap += 1
-            self._backup(gap).remove()
-            for number in range(gap, 0, -1):
-                source = (self._backup(number - 1) if number > 1 else stranded).path()
-                os.rename(source, self._backup(number).plain + (".gz" if source.endswith(".gz") else ""))
+            self._make_room()
+            self._renumber(stranded, 1)
+
+    def _make_room(self) -> None:
+        """Free the number 1. The shift goes from the oldest down, so it resumes at the gap where it stopped.
+
+        `doRollover` would shift too, but it takes a backup that it fails to `stat` for the gap, and deletes it.
+        """
+        gap = 1
+        while gap != self._options.backups and files.exists(self._backup(gap).path()):
+            gap += 1
+        self._backup(gap).remove()
+        for number in range(gap, 1, -1):
+            self._renumber(self._backup(number - 1), number)
+
+    def _renumber(self, closed: Closed, number: int) -> None:
+        path, backup = closed.path(), self._backup(number)
+        os.rename(path, backup.plain if path == closed.plain else backup.packed)
 
     def _backup(self, number: int) -> Closed:
         return Closed((-number,), f"{self._paths.data}.{number}")

@@ -9,6 +9,7 @@ from typing import IO
 
 from concurrent_log_handler import ConcurrentRotatingFileHandler
 
+from loghandlers.store import files
 from loghandlers.store.permissions import Permissions
 
 
@@ -28,6 +29,8 @@ class _Helper(ConcurrentRotatingFileHandler):
         packed = input_filename + ".gz"
         with open(input_filename, "rb") as original:
             expected = _checksum(original)
+        files.remove(packed)
+        files.write_new(packed, [], self._permissions)  # else a kill could leave a nameless temporary file
         super().do_gzip(input_filename)
         try:
             with open(packed, "rb+") as file, gzip.GzipFile(fileobj=file, mode="rb") as unpacked:
@@ -37,7 +40,7 @@ class _Helper(ConcurrentRotatingFileHandler):
             whole = False
         if not whole:
             raise OSError(errno.EIO, "compression failed; is the disk full?", packed)
-        self._permissions.apply(packed)
+        files.remove(input_filename)  # if it stayed, it would become a second backup
 
 
 def _checksum(stream: IO[bytes] | gzip.GzipFile) -> int:
@@ -67,7 +70,7 @@ def compress(path: str, permissions: Permissions) -> str:
 
 
 def roll_over(path: str, permissions: Permissions, backups: int, use_gzip: bool) -> None:
-    """Shift the numbered backups, and make `path` the first. On failure it may be left as `path`.rotate.N."""
+    """Make `path` the first numbered backup. On failure it may be left as `path`.rotate.N."""
     if backups <= 0:
         raise ValueError("with no backups to keep, doRollover would truncate the file")
     helper = _Helper(path, permissions, backups, use_gzip)

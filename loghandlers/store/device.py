@@ -1,6 +1,7 @@
 """A pipe, terminal or other device in the place of the open file."""
 
 import os
+import stat
 from collections.abc import Sequence
 
 from loghandlers.formats.base import Content, Entry
@@ -10,7 +11,12 @@ from loghandlers.store.paths import is_system_stream
 
 
 def is_device(path: str) -> bool:
-    return is_system_stream(path) or (os.path.exists(path) and not os.path.isfile(path))
+    """When in doubt, no: a file that is taken for a device would be damaged."""
+    try:
+        mode = os.stat(path).st_mode
+    except OSError:
+        return is_system_stream(path)
+    return is_system_stream(path) or not (stat.S_ISREG(mode) or stat.S_ISDIR(mode))
 
 
 class Device(OpenFile):
@@ -36,7 +42,7 @@ class Device(OpenFile):
 
     def write(self, data: bytes, latest: int) -> None:
         # Opening a pipe that nobody reads must fail, not wait.
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
+        flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0)
         with Descriptor(self._paths.data, flags) as device:
             if hasattr(os, "O_NONBLOCK"):
                 os.set_blocking(device.fd, True)

@@ -11,7 +11,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.store import mounts
 from loghandlers.store.permissions import Permissions
 
-VERSION = 1  # of every hidden file; docs/guarantees.md describes them
+VERSION = 1  # of every hidden file; docs/files.md describes them
 
 _BINARY = getattr(os, "O_BINARY", 0)
 _POSITIONAL = hasattr(os, "pwrite")
@@ -22,10 +22,12 @@ class Descriptor:
 
     fd = -1
 
-    def __init__(self, path: str, flags: int = os.O_RDONLY, *, fresh: bool = False) -> None:
+    def __init__(
+        self, path: str, flags: int = os.O_RDONLY, *, fresh: bool = False, mode: int = 0o666
+    ) -> None:
         if fresh:
             mounts.refresh_name(path)
-        self.fd = os.open(path, flags | _BINARY, 0o666)
+        self.fd = os.open(path, flags | _BINARY, mode)
         if fresh:
             mounts.refresh_content(self.fd)
 
@@ -80,9 +82,14 @@ def close_quietly(file: Descriptor | None) -> None:
 
 
 def exists(path: str, *, fresh: bool = False) -> bool:
+    """Unlike `os.path.exists`, this raises if the disk fails: "no" must not let us skip or overwrite a file."""
     if fresh:
         mounts.refresh_name(path)
-    return os.access(path, os.F_OK)
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return False
+    return True
 
 
 def remove(path: str) -> None:
@@ -99,7 +106,7 @@ def discard(path: str) -> None:
 def write_new(path: str, chunks: Iterable[bytes], permissions: Permissions, *, sync: bool = False) -> int:
     """Create `path` and return its size. If that fails, leave nothing."""
     size = 0
-    file = Descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+    file = Descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode=permissions.mode or 0o666)
     try:
         with file:
             permissions.apply(path)

@@ -59,7 +59,7 @@ class OpenFile:
 
     def reopen(self) -> None:
         """Make our descriptors those of the files that have the names now."""
-        if self._state_file and not files.exists(self._paths.state):
+        if self._state_file and not os.access(self._paths.state, os.F_OK):
             self._close_state()
         if self._data:
             with suppress(FileNotFoundError):

@@ -48,6 +48,7 @@ _HANG_SECONDS = 120
 
 _access, _write = os.access, os.write
 _report_to = None  # in a child, the descriptor of the file that its parent reads
+_lifted = False
 
 
 @dataclass
@@ -63,6 +64,12 @@ class Outcome:
 def note(value):
     """Add to the outcome's `notes`, which survive a kill."""
     _report("note", value)
+
+
+def lift():
+    """In the child: from here on, no call is counted or fails."""
+    global _lifted
+    _lifted = True
 
 
 class Step:
@@ -175,7 +182,7 @@ class _Injector:
 
     def _wrap(self, name, real):
         def call(*args, **options):
-            if name in _WRITES and args[0] in (1, 2):
+            if _lifted or (name in _WRITES and args[0] in (1, 2)):
                 return real(*args, **options)
             if self._full and _needs_space(name, args):
                 raise _error(errno.ENOSPC, args)

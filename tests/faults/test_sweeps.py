@@ -1,0 +1,273 @@
+"""A writer is killed before each of its file-system calls, or has each of them fail.
+
+A kill before a call that only looks leaves the same files as a kill before the next change, so kills
+count changes only. By default the locks, and the writers who come next, take turns.
+LOGHANDLERS_SWEEP=all runs every combination, which takes many minutes.
+"""
+
+import itertools
+import os
+import shutil
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import pytest
+
+from loghandlers.store import fold, journal, open_file
+from tests.audit import KINDS
+from tests.faults import inject
+from tests.faults.inject import EIO, ENOSPC, FULL, KILL, KILLS, SHORT, SHORT_KILL, Step, sweep
+from tests.faults.logs import LOCKS, Writer, held, ids, litter, shown, stored
+
+EVERYTHING = os.environ.get("LOGHANDLERS_SWEEP") == "all"
+
+
+@dataclass
+class Scene:
+    """The log has `old` rows, and `spilled` rows wait. Then the victim logs `rows` rows."""
+
+    kinds: tuple = KINDS
+    options: dict = field(default_factory=dict)
+    old: int = 2
+    spilled: int = 0
+    rows: int = 1
+    new_columns: bool = False
+    batched: bool = False
+    locked_out: bool = False
+    joins: bool = False  # the victim's first look at the log is swept too
+
+
+EACH_ROW = {"maxBytes": 1}
+STAMPED = ("csv", "trace", "timeline")
+SCENES = {
+    "first write": Scene(old=0, joins=True),
+    "write": Scene(rows=2, joins=True),
+    "synced write": Scene(("csv", "trace"), {"fsync": True}, old=0),
+    "batch": Scene(rows=4, batched=True),
+    "rotation": Scene(options=EACH_ROW),
+    "retention": Scene(("csv", "timeline"), {**EACH_ROW, "backupCount": 2}, old=3),
+    "compression": Scene(("jsonl", "timeline"), {**EACH_ROW, "use_gzip": True}),
+    "numbered": Scene(("jsonl",), {**EACH_ROW, "backupCount": 3}, old=4),
+    "numbered with gzip": Scene(("jsonl",), {**EACH_ROW, "backupCount": 3, "use_gzip": True}, old=4),
+    "widening": Scene(("csv",), new_columns=True),
+    "batch that rotates": Scene(("csv", "trace"), EACH_ROW, rows=2, new_columns=True, batched=True),
+    "spill": Scene(("csv", "trace"), rows=2, locked_out=True),
+    "spilled batch": Scene(("jsonl", "timeline"), rows=3, batched=True, locked_out=True),
+    "fold": Scene(spilled=4),
+    "fold into no file": Scene(("csv", "trace"), old=0, spilled=2),
+    "fold that rotates": Scene(("jsonl", "timeline"), EACH_ROW, spilled=2),
+    "fold that widens": Scene(("csv",), spilled=3, new_columns=True),
+}
+
+
+@pytest.fixture(autouse=True)
+def fold_in_small_pieces(monkeypatch):
+    monkeypatch.setattr(fold, "CHUNK_BYTES", 300)
+
+
+class Play:
+    """One run of a scene, in a folder of its own."""
+
+    def __init__(self, scene, kind, lock, folder, cold=False):
+        self.scene, self.kind, self.lock, self.folder, self.cold = scene, kind, lock, folder, cold
+        self.bystander = self.writer("old").log(scene.old)
+        if scene.spilled:
+            with held(kind, folder, lock):
+                self.log_rows(self.writer("spilled", lock_timeout=0), scene.spilled).close()
+        self.sure = ids("old", scene.old) + ids("spilled", scene.spilled)
+
+    def writer(self, name, **options):
+        return Writer(self.kind, self.folder, name, lock=self.lock, **self.scene.options, **options)
+
+    def log_rows(self, writer, count):
+        for _ in range(count):
+            writer.log(**({f"{writer.name}{writer.count}": 1} if self.scene.new_columns else {}))
+        return writer
+
+    def victim(self):
+        options = {"flush_interval": 3600} if self.scene.batched else {}
+        victim = self.writer("victim", lock_timeout=0 if self.scene.locked_out else 5, **options)
+        if not (self.scene.joins or self.scene.locked_out or self.cold):
+            with victim.handler._writer_for(None)._log.locked(5):
+                pass
+        return victim
+
+    def act(self, victim):
+        while victim.count < self.scene.rows:
+            self.log_rows(victim, self.scene.rows if self.scene.batched else 1)
+            if self.scene.batched:
+                victim.handler.flush()
+            inject.note(victim.count - victim.stats.pending)
+        return victim
+
+    def strike(self, step, goes_on=False):
+        """Run the victim. Afterwards `sure` has each record that a reader finds, and so must stay."""
+        with ExitStack() as obstacle:
+            if self.scene.locked_out:
+                obstacle.enter_context(held(self.kind, self.folder, self.lock))
+
+            def work(victim):
+                self.act(victim)
+                inject.lift()
+                waiting = victim.stats.pending
+                seen = shown(self.kind, self.folder) if waiting or goes_on else None
+                if waiting or goes_on:
+                    victim.log().handler.flush()
+                return seen, waiting, victim.stats.spilled, victim.stats.dropped
+
+            outcome = step.run(work, setup=self.victim)
+        earlier, rows = self.sure, self.scene.rows
+        if outcome.killed:
+            counts = range(max(outcome.notes, default=0), rows + 1)
+        else:
+            seen, waiting, spilled, dropped = outcome.value
+            assert not dropped
+            assert not waiting or step.fault == FULL or self.scene.locked_out, "one failure must only spill"
+            assert not (waiting or spilled) or "Remedy" in outcome.stderr
+            assert "bug" not in outcome.stderr
+            if seen is not None:
+                assert self.agree(seen, earlier + ids("victim", rows - waiting))
+            counts = [rows + (seen is not None)]
+        self.settle_on([earlier + ids("victim", count) for count in counts])
+        return outcome
+
+    def settle_on(self, possible):
+        seen = shown(self.kind, self.folder)
+        agreeing = [records for records in possible if self.agree(seen, records)]
+        assert agreeing, f"a reader finds {seen}, not one of {possible}"
+        self.sure = agreeing[0]
+
+    def agree(self, found, records):
+        """With `backupCount`, each file has one record, and only the oldest may be gone."""
+        kept = self.scene.options.get("backupCount")
+        return found == records or bool(kept and len(found) >= kept and found == records[-len(found) :])
+
+    def finish(self, by_bystander=False):
+        """Let the next writer come, and judge the files."""
+        writers = [self.bystander, self.writer("next")]
+        for writer in writers if by_bystander else reversed(writers):
+            self.sure.append(f"{writer.name}{writer.count}")
+            assert not writer.log().stats.spilled
+        for writer in writers:
+            writer.close()
+        assert self.agree(stored(self.kind, self.folder), self.sure), "records are lost or doubled"
+        assert litter(self.kind, self.folder) == []
+        shutil.rmtree(self.folder)
+
+
+def cases(faults):
+    """Kills meet each handler of a scene, and failures one. ENOSPC and SHORT are mild cases of FULL."""
+    for (row, (name, scene)), (column, fault) in itertools.product(
+        enumerate(SCENES.items()), enumerate(faults)
+    ):
+        for (place, kind), lock in itertools.product(enumerate(scene.kinds), LOCKS):
+            its_kind = fault in KILLS or place == (row + column) % len(scene.kinds)
+            its_lock = lock == LOCKS[(row // 2 + column + place) % 2]
+            its_scene = fault not in (ENOSPC, SHORT) or name in (
+                "write",
+                "numbered with gzip",
+                "fold that widens",
+            )
+            if EVERYTHING or (its_kind and its_lock and its_scene):
+                marks = [] if name in ("batch", "widening") else [pytest.mark.slow]
+                yield pytest.param(scene, fault, kind, lock, id=f"{name}-{fault}-{kind}-{lock}", marks=marks)
+
+
+def run_sweep(scene, fault, kind, lock, tmp_path):
+    for shift in range(3 if EVERYTHING else 1):
+        for step in sweep(fault, changes_only=fault in KILLS):
+            turn = (step.number + shift) % 3
+            play = Play(scene, kind, lock, tmp_path / "run", cold=shift == 1)
+            play.strike(step, goes_on=turn == 2)
+            play.finish(by_bystander=turn == 1)
+
+
+@pytest.mark.parametrize(("scene", "fault", "kind", "lock"), list(cases(KILLS)))
+def test_a_kill_at_any_step_loses_and_doubles_nothing(scene, fault, kind, lock, tmp_path):
+    run_sweep(scene, fault, kind, lock, tmp_path)
+
+
+@pytest.mark.parametrize(("scene", "fault", "kind", "lock"), list(cases([EIO, FULL, ENOSPC, SHORT])))
+def test_a_failure_of_any_call_loses_and_doubles_nothing(scene, fault, kind, lock, tmp_path):
+    run_sweep(scene, fault, kind, lock, tmp_path)
+
+
+def recover_under_fault(play, step):
+    def work(writer):
+        writer.log()
+        inject.lift()
+        writer.handler.flush()
+
+    killed = step.run(work, setup=lambda: play.writer("second")).killed
+    play.settle_on([play.sure] * killed + [[*play.sure, "second0"]])
+
+
+# The scene, and the first kill: the fault, the call that it strikes, and how many such calls pass before.
+WRECKS = [
+    ("write", "csv", SHORT_KILL, "victim", 0),
+    ("batch", "jsonl", SHORT_KILL, '{"time', 0),
+    ("batch", "trace", SHORT_KILL, ",\\n{", 0),
+    ("first write", "csv", SHORT_KILL, "writer,n", 0),
+    ("rotation", "timeline", KILL, "rename(node", 0),
+    ("compression", "jsonl", KILL, "unlink(log.2", 0),
+    ("numbered", "jsonl", KILL, "rename(log.jsonl.rotate", 0),
+    ("numbered with gzip", "jsonl", SHORT_KILL, "\\x1f\\x8b", 0),
+    ("widening", "csv", KILL, "tmp, log.csv)", 0),
+    ("spill", "trace", SHORT_KILL, "[[", 0),
+    ("fold", "trace", SHORT_KILL, ",\\n{", 0),
+    ("fold that widens", "csv", KILL, "replace(.log.csv.journal", 0),
+    ("fold that rotates", "jsonl", KILL, "replace(.log.jsonl.journal", 1),
+]
+
+
+def first_kills(scene, kind, lock, fault, folder):
+    for step in sweep(fault, changes_only=True):
+        play = Play(scene, kind, lock, folder)
+        killed = play.strike(step).killed
+        play.finish()
+        if killed:
+            yield step
+
+
+def sweep_recovery(scene, kind, lock, first, fault, folder):
+    for step in sweep(fault, changes_only=fault in KILLS):
+        play = Play(scene, kind, lock, folder)
+        play.strike(Step(first.fault, first.number, changes_only=True))
+        recover_under_fault(play, step)
+        play.finish(by_bystander=step.number % 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("wreck", WRECKS, ids=lambda wreck: f"{wreck[0]}-{wreck[1]}")
+def test_the_recovery_may_be_killed_or_fail_too(wreck, tmp_path):
+    name, kind, first_fault, call, passing = wreck
+    scene, folder = SCENES[name], tmp_path / "run"
+    for lock in LOCKS if EVERYTHING else [LOCKS[WRECKS.index(wreck) % 2]]:
+        steps = (s for s in first_kills(scene, kind, lock, first_fault, folder) if call in s.outcome.call)
+        first = next(itertools.islice(steps, passing, None))
+        for fault in inject.FAULTS if EVERYTHING else (KILL, SHORT_KILL):
+            sweep_recovery(scene, kind, lock, first, fault, folder)
+
+
+@pytest.mark.skipif(not EVERYTHING, reason="it takes many minutes; set LOGHANDLERS_SWEEP=all")
+@pytest.mark.timeout(3600)
+@pytest.mark.parametrize(("scene", "fault", "kind", "lock"), list(cases(KILLS))[: None if EVERYTHING else 1])
+def test_any_kill_may_be_followed_by_any_other(scene, fault, kind, lock, tmp_path):
+    for first in first_kills(scene, kind, lock, fault, tmp_path / "run"):
+        sweep_recovery(scene, kind, lock, first, KILL, tmp_path / "run")
+
+
+@pytest.mark.parametrize(
+    ("name", "fault", "owner", "method", "planted"),
+    [
+        ("fold", KILL, journal.Journal, "commit", lambda self: os.unlink(self._paths.journal)),  # doubles
+        ("fold", KILL, journal.Write, "is_whole_in", lambda self, content: True),  # loses
+        ("write", SHORT_KILL, open_file.OpenFile, "_mend", lambda self, content, survey: content),  # tears
+    ],
+)
+def test_the_checker_notices_a_planted_fault(name, fault, owner, method, planted, tmp_path, monkeypatch):
+    monkeypatch.setattr(owner, method, planted)
+    with pytest.raises(
+        (AssertionError, ValueError), match=r"a reader finds|lost or doubled|Expecting|Invalid"
+    ):
+        run_sweep(SCENES[name], fault, "jsonl", "flock", tmp_path)
