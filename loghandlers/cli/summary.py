@@ -74,8 +74,9 @@ def _column_table(columns: dict[str, ColumnSummary]) -> str:
     rows = [["column", "count", "min", "max", "last", ""]]
     for name, column in columns.items():
         values = map(_value, (column.low, column.high, column.last))
-        nans = f"{column.nans} NaN" if column.nans else ""
-        rows.append([_text(name, _WIDEST_NAME), str(column.count), *values, nans])
+        oddities = {"NaN": column.nans, "not numeric": column.numbers and column.count - column.numbers}
+        remark = ", ".join(f"{count} {what}" for what, count in oddities.items() if count)
+        rows.append([_text(name, _WIDEST_NAME), str(column.count), *values, remark])
     return _aligned(rows, "<>>>><") if columns else "no rows"
 
 

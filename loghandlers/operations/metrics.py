@@ -14,18 +14,14 @@ _REAL = re.compile(r"[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|nan|inf|infinity)
 
 
 def metric_rows(log: str) -> Iterator[Row]:
-    """Each row without its empty cells. Nested mappings become `a.b`, as they do in CSV."""
+    """Each row, with None for an empty cell. Nested mappings become `a.b`, as they do in CSV."""
     format = format_of(log)
-    absent = (None, "", format.settings.get("missing", ""))
+    absent = ("", format.settings.get("missing", ""))
     with Snapshot(log) as snapshot:
         for batch in batches_of(snapshot, format):
             decimal = batch.records.dialect.decimal if isinstance(batch.records, Rows) else "."
             for _, row in batch.dicts():
-                yield {
-                    name: _number_or_text(cell, decimal) if isinstance(cell, str) else cell
-                    for name, cell in _flat(row)
-                    if cell not in absent
-                }
+                yield {name: None if cell in absent else _typed(cell, decimal) for name, cell in _flat(row)}
 
 
 def is_number(value: object) -> bool:
@@ -40,7 +36,9 @@ def _flat(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + name, cell
 
 
-def _number_or_text(cell: str, decimal: str) -> int | float | str:
+def _typed(cell: Any, decimal: str) -> Any:
+    if not isinstance(cell, str):
+        return cell
     text = cell.strip()
     if _INTEGER.fullmatch(text):
         return int(text)

@@ -59,7 +59,7 @@ def _rows(logs: list[str], advance: Callable[[int], object]) -> Iterator[tuple[s
     for log, label in zip(logs, labels_of(logs), strict=True):
         for row in metric_rows(log):
             advance(1)
-            rank = f"rank {row['rank']}" if "rank" in row else ""
+            rank = f"rank {row['rank']}" if row.get("rank") is not None else ""
             if rank:
                 yield rank if homes.setdefault(rank, log) == log else f"{rank} ({label})", row
             else:
@@ -78,7 +78,7 @@ def _choose_x(columns: dict[str, ColumnSummary], x: str | None) -> str | None:
 def _choose_metrics(
     columns: dict[str, ColumnSummary], x: str | None, metrics: Sequence[str]
 ) -> Sequence[str]:
-    usable = [name for name, column in columns.items() if is_number(column.low) or column.nans]
+    usable = [name for name, column in columns.items() if column.numbers]
     for name in metrics:
         if name not in usable:
             raise ValueError(f"no column {name!r} holds numbers; these do: {', '.join(usable) or 'none'}")

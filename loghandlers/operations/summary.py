@@ -52,13 +52,17 @@ class SpanSummary:
 @dataclass
 class ColumnSummary:
     count: int = 0  # of the cells that are not empty
+    numbers: int = 0
     nans: int = 0
     low: Any = None  # of its numbers; of its text, if it has none
     high: Any = None
     last: Any = None
 
     def add(self, value: Any) -> None:
+        if value is None:
+            return
         self.count += 1
+        self.numbers += is_number(value)
         self.last = value
         if value != value:
             self.nans += 1

@@ -91,7 +91,7 @@ def test_a_folder_has_a_section_for_each_kind_of_log(tmp_path, summary, monkeypa
     (tmp_path / "log.jsonl").write_text(json.dumps({"opt": {"lr": 0}, "on": False, "off": None}) + "\n")
     write_trace(tmp_path / "t.json", [])
     assert summary("m.*.csv", "log.jsonl", "t.json") == [
-        *["m.0.csv and 1 more:", "column count min max last", "n 4 0 1 1", ""],
-        *["log.jsonl:", "column count min max last", "opt.lr 1 0 0 0", "on 1 False False False", ""],
+        *["m.0.csv and 1 more:", "column count min max last", "n 4 0 1 1 2 not numeric", ""],
+        *["log.jsonl:", "column count min max last", "opt.lr 1 0 0 0", "on 1 False False False", "off 0", ""],
         *["t.json:", "no spans"],
     ]

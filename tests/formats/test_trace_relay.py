@@ -34,7 +34,7 @@ def test_any_events_give_the_same_entries_without_the_fast_paths(seed, monkeypat
         for _ in range(200)
     ]
     fast = convert(batches, {"base_ns": horovod.BASE * 1000})
-    monkeypatch.setattr(relay, "are_plain", lambda events: False)
+    monkeypatch.setattr(relay, "shift_plain", lambda events, base: events)
     monkeypatch.setattr(relay, "entry_of_many", make_entry)
     assert convert(batches, {"base_ns": horovod.BASE * 1000}) == fast
 

@@ -88,14 +88,10 @@ class Relay:
     def _dated(self, events: list[Event]) -> list[Event]:
         """The usable events, in whole microseconds since the epoch."""
         base_ns = self.base_ns or 0
-        if not base_ns % 1000 and are_plain(events):
-            base = base_ns // 1000
-            for event in events:
-                event["ts"] += base
-            return events
-        dated = [event for event in events if make_plain(event, base_ns)]
-        self.unusable += len(events) - len(dated)
-        return dated
+        odd = events if base_ns % 1000 else shift_plain(events, base_ns // 1000)
+        unusable = {id(event) for event in odd if not make_plain(event, base_ns)}
+        self.unusable += len(unusable)
+        return [event for event in events if id(event) not in unusable] if unusable else events
 
     def _entries_of(self, ids: tuple[Id, Id], events: list[Event]) -> Iterator[Entry]:
         pid, tid = ids
@@ -126,23 +122,25 @@ class Relay:
             yield from self._split(lane, part)
 
 
-def are_plain(events: list[Event]) -> bool:
-    """True if `make_plain` would only add the base, as for all that Horovod writes."""
-    try:
-        for event in events:
+def shift_plain(events: list[Event], base: int) -> list[Event]:
+    """`make_plain` for events that only need the base added, as all of Horovod's do. Returns the others."""
+    odd = []
+    for event in events:
+        try:
             phase, ts = event["ph"], event["ts"]
-            if type(ts) is not int or not 0 <= ts < _LATEST_US:
-                return False
             if phase == "X":
-                if type(event["dur"]) is not int or not 0 <= event["dur"] < _LATEST_US or "name" not in event:
-                    return False
-            elif phase != "E" and (type(phase) is not str or "name" not in event):
-                return False
-            if "args" in event and type(event["args"]) is not dict:
-                return False
-    except KeyError:
-        return False
-    return True
+                duration = event["dur"]
+                is_plain = type(duration) is int and 0 <= duration < _LATEST_US and "name" in event
+            else:
+                is_plain = phase == "E" or (type(phase) is str and "name" in event)
+        except KeyError:
+            is_plain = False
+        has_odd_args = "args" in event and type(event["args"]) is not dict
+        if is_plain and not has_odd_args and type(ts) is int and 0 <= ts < _LATEST_US:
+            event["ts"] = ts + base
+        else:
+            odd.append(event)
+    return odd
 
 
 def make_plain(event: Event, base_ns: int) -> bool:
