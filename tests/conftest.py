@@ -3,6 +3,7 @@ import logging
 import pytest
 
 import loghandlers
+from tests.children import Child
 
 LAUNCHER_VARIABLES = (
     "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK", "NODE_RANK",
@@ -33,11 +34,6 @@ def log_to(request):
         logger.removeHandler(handler)
         handler.close()
     logger.filters.clear()
-
-
-import pytest
-
-from tests.children import Child
 
 
 @pytest.fixture(autouse=True)

@@ -27,12 +27,12 @@ except Exception as error:
 class Lineage(NamedTuple):
     """How a handler came into this process."""
 
-    distance: int  # the handler nearest to home writes: 0 if made here, 1 if forked, 2 if carried
+    distance: int  # the handler nearest to home writes: 0 if made here, 1 more for a fork, 2 for a spawn
     old_queues: frozenset[logging.Handler]  # which were on their loggers beside it before the fork
 
     @classmethod
-    def spawned(cls) -> "Lineage":
-        return cls(2, frozenset())
+    def spawned(cls, earlier_distance: int = 0) -> "Lineage":
+        return cls(earlier_distance + 2, frozenset())
 
     @classmethod
     def forked(cls, earlier: "Lineage | None") -> "Lineage":
@@ -77,8 +77,14 @@ def _loggers() -> Iterator[logging.Logger]:
             yield logger
 
 
+class Parcel(NamedTuple):
+    label: str
+    distance: int
+    pickled: bytes  # the handler, with the names and filters of its loggers
+
+
 class Luggage(NamedTuple):
-    handlers: list[bytes]  # each pickled apart, with the names and filters of its loggers
+    handlers: list[Parcel]  # each apart, so that one that fails to unpickle costs no other
     loggers: dict[str, tuple[int, bool, bool]]  # name -> level, propagate, disabled
     disabled_up_to: int
 
@@ -113,7 +119,7 @@ def _pack() -> Luggage | None:
     packed, served = [], set()
     for handler, loggers in homes.items():
         try:
-            packed.append(pickle.dumps((handler, [(logger.name, logger.filters) for logger in loggers])))
+            pickled = pickle.dumps((handler, [(logger.name, logger.filters) for logger in loggers]))
         except Exception as error:
             handler._reporter.say(
                 f"spawned children do not inherit this handler, since a filter or formatter cannot be pickled "
@@ -122,6 +128,7 @@ def _pack() -> Luggage | None:
                 cause="inherit",
             )
         else:
+            packed.append(Parcel(handler._path.label, _distance(handler), pickled))
             served.update(loggers)
     if not packed:
         return None
@@ -152,13 +159,16 @@ def arrive(packed_luggage: bytes) -> Carrier:
     return Carrier()
 
 
-def _unpack_handler(packed: bytes) -> bool:
+def _unpack_handler(parcel: Parcel) -> bool:
     """Put the handler on its loggers, but for those that have one for its path. Return whether on any."""
     try:
-        handler, homes = pickle.loads(packed)
+        handler, homes = pickle.loads(parcel.pickled)
     except Exception as error:
-        Reporter().say(f"this child did not inherit a handler ({error}); configure logging in it")
+        Reporter(parcel.label).say(
+            f"this child did not inherit the handler ({error}); configure logging in the child"
+        )
         return False
+    handler._lineage = Lineage.spawned(parcel.distance)
     added = False
     for name, filters in homes:
         logger = logging.getLogger(name)

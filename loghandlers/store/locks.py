@@ -61,6 +61,9 @@ class Locks:
         try:
             if not self.members:
                 self._join(timeout)
+                self.acquire(timeout)
+                self._advise()  # only now is it known whether flock works
+                return
             for lock in self.members:
                 if not lock.try_acquire():
                     self._wait_for(lock, timeout)
@@ -137,14 +140,18 @@ class Locks:
                 self.renew()
         self._settings = {}
         self._choose(noted.locks)
+
+    def _advise(self) -> None:
+        if self._options.lock == "both":
+            return
         if len({lock.kind for lock in self.members}) > 1:
             self._reporter.say(
                 "its writers differ in their `lock` option, so both flock and the soft lock are taken. To take "
                 f"one, give them the same option and delete {self._paths.note} while none is running"
             )
-        if fresh and (folder := self._options.lock_folder) and mount_of(folder).local:
+        if not self._mount.local and (folder := self._options.lock_folder) and mount_of(folder).local:
             self._reporter.say(
-                f"`lock_file_directory` is on this host's own disk, so its lock stops no other host. If other "
+                "`lock_file_directory` is on this host's own disk, so its lock stops no other host. If other "
                 f"hosts write this file, leave the option out, or name a shared folder in place of {folder}"
             )
 

@@ -39,7 +39,7 @@ def find_mount(folder: str, mountinfo: str) -> Mount:
     """Judge the mount that holds `folder`, from the text of /proc/self/mountinfo."""
     kind, options = "", set()
     longest = -1
-    for line in mountinfo.splitlines():
+    for line in mountinfo.split("\n"):
         front, _, back = (half.split(" ") for half in line.partition(" - "))
         if len(front) < 6 or len(back) < 3:
             continue
