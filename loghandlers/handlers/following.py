@@ -29,9 +29,10 @@ class Following:
 
     def _run(self) -> None:
         try:
-            while not self._take_seat():
-                if self._stop.wait(POLL_SECONDS):
+            while not self._take_seat():  # once more after the stop: the last to close copies the last events
+                if self._stop.is_set():
                     return
+                self._stop.wait(POLL_SECONDS)
             while True:
                 try:
                     self._follower.follow(self._stop)

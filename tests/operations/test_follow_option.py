@@ -52,7 +52,6 @@ def test_one_handler_follows_at_a_time_and_the_next_takes_over(source, folder, m
     assert len(followers) == 1
     first.close()
     grow(source, 3)
-    wait_until(lambda: second.stats.written == 9)
     second.close()
     assert slices(folder) == expected_slices(3)
 
