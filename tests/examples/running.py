@@ -54,13 +54,13 @@ def _end(process):
                 process.wait(40)
 
 
-def run(folder, *command, **variables):
-    """Run to the end, which must be a success with no complaint of ours. Return stdout."""
+def run(folder, *command, may_complain=False, **variables):
+    """Run to the end, which must be a success, by default with no message of ours. Return stdout."""
     with started(folder, *command, **variables) as process:
         output = process.communicate()[0]
     errors = (folder / "stderr").read_text()
     assert process.returncode == 0, errors
-    assert "loghandlers:" not in errors + output
+    assert may_complain or "loghandlers:" not in errors + output
     return output
 
 

@@ -11,8 +11,7 @@ OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_plm": "isolated",  # these four keep it on this machine
-    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_oob_tcp_if_include": "lo",  # with these three, its traffic stays on this machine
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",  # containers forbid the faster ones

@@ -27,7 +27,7 @@ def train_until_sigterm(folder):
 def test_sigterm_and_a_resume_lose_nothing(tmp_path):
     logged = train_until_sigterm(tmp_path)
     end = max(logged) + 20
-    run(tmp_path, *LAUNCH, str(end))
+    run(tmp_path, *LAUNCH, str(end), may_complain=True)  # of a write that the signal cut short
 
     rows, steps = csv_rows(tmp_path / "run/metrics.csv"), defaultdict(list)
     for row in rows:
