@@ -98,7 +98,7 @@ class Stamped:
 
 
 class Timeline(Stamped):
-    """smdebug's `pevents/<hour>/<latest event end>_<node>_<number>_<suffix>`. The number gives write order."""
+    """smdebug's `pevents/<hour>/<latest event end>_<node>_<number>_<suffix>`. The number is the order."""
 
     @staticmethod
     def open_path(directory: str, node: str, suffix: str) -> str:
@@ -177,7 +177,7 @@ class Numbered:
     def _make_room(self) -> None:
         """Free the number 1. The shift goes from the oldest down, so it resumes at the gap where it stopped.
 
-        `doRollover` would shift too, but it takes a backup that it fails to `stat` for the gap, and deletes it.
+        `doRollover` would shift too, but it overwrites a backup that it fails to `stat`.
         """
         gap = 1
         while gap != self._options.backups and files.exists(self._backup(gap).path()):

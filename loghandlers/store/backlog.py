@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 
 from loghandlers.formats.base import Entry, Format
 from loghandlers.store.options import StoreOptions
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.shared_file import SharedFile
+from loghandlers.store.shared_file import Refuse, SharedFile
 from loghandlers.store.spill import dump_entry
 
 MAX_BYTES = 64 << 20
@@ -22,9 +23,14 @@ class Backlog:
         self.lines: list[bytes] = []
         self._size = 0
 
-    def extend(self, entries: list[Entry]) -> None:
+    def extend(self, entries: list[Entry], refuse: Refuse) -> None:
         """Take the entries, and empty the list."""
-        lines = list(map(dump_entry, entries))
+        lines = []
+        for entry in entries:
+            try:
+                lines.append(dump_entry(entry))
+            except (TypeError, ValueError) as reason:  # it must not hold up the records behind it
+                refuse(reason)
         self._size += _size_of(lines)
         self.lines += lines
         entries.clear()
@@ -62,7 +68,8 @@ class Backlog:
         self.drain(append)
 
     def rescue(self, paths: LogPaths, format: Format) -> str:
-        """Save the lines as an ordinary log in the temporary folder, and return its path."""
+        """Save the lines, or as many as fit, as an ordinary log in the temporary folder. Return its path."""
+        count = len(self.lines)
         stem, extension = os.path.splitext(paths.name)
         extension = format.extension if extension == ".tmp" else extension or format.extension
         path = os.path.join(tempfile.mkdtemp(prefix="loghandlers-"), f"{stem[:100]}-rescued{extension}")
@@ -70,6 +77,10 @@ class Backlog:
         try:
             with log.locked(0):
                 self.drain_into(log)
+        except Exception:
+            if len(self.lines) == count:
+                shutil.rmtree(log.paths.folder, ignore_errors=True)
+                raise
         finally:
             log.close()
         return path

@@ -82,7 +82,7 @@ def close_quietly(file: Descriptor | None) -> None:
 
 
 def exists(path: str, *, fresh: bool = False) -> bool:
-    """Unlike `os.path.exists`, this raises if the disk fails: "no" must not let us skip or overwrite a file."""
+    """Unlike `os.path.exists`, this raises if the disk fails: a wrong "no" could cost a file."""
     if fresh:
         mounts.refresh_name(path)
     try:
@@ -178,6 +178,10 @@ def read_document(path: str, *, fresh: bool = False) -> dict[str, Any] | None:
             return parse_document(file.read(file.size(), 0), path)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    except PermissionError:
+        if os.stat(path).st_size:
+            raise
+        return None  # another user was killed before giving it its mode
 
 
 def check_version(version: object, path: str) -> None:

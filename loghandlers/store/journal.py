@@ -55,8 +55,11 @@ def read_ledger(path: str, *, fresh: bool) -> Ledger | None:
     document = files.read_document(path, fresh=fresh)
     if document is None:
         return None
-    sources = {source: Progress(*progress) for source, progress in document["sources"].items()}
-    return Ledger(sources, Write(*document["write"]))
+    try:
+        sources = {source: Progress(*progress) for source, progress in document["sources"].items()}
+        return Ledger(sources, Write(*document["write"]))
+    except (KeyError, TypeError, AttributeError):  # not ours
+        return None
 
 
 class Journal:

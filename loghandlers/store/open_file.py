@@ -15,6 +15,8 @@ from loghandlers.store.paths import LogPaths
 from loghandlers.store.permissions import Permissions
 from loghandlers.store.state import EDGE, State
 
+_HOLE = bytes(8)
+
 
 class OpenFile:
     def __init__(
@@ -50,12 +52,21 @@ class OpenFile:
 
     def is_as_we_left_it(self) -> bool:
         """One read shows that the file has the size, and ends in the bytes, that our state says."""
-        tail = self.state.tail
+        state, file = self.state, self._data
         return (
             self._token != 0
-            and self._data is not None
-            and self._data.read(EDGE + 1, self.state.size - len(tail)) == tail
+            and file is not None
+            and file.read(EDGE + 1, state.size - len(state.tail)) == state.tail
+            # Once in 4 kB, look for the hole that a write leaves if the file is emptied under it.
+            and (state.start ^ state.size < 4096 or not self.layout.trailer or file.read(8, 0) != _HOLE)
         )
+
+    def is_untouched(self) -> bool:
+        """Whether no program that takes no lock has changed, replaced or moved the file."""
+        try:
+            return os.stat(self._paths.data).st_ino == self._inode and self.is_as_we_left_it()
+        except FileNotFoundError:
+            return False
 
     def reopen(self) -> None:
         """Make our descriptors those of the files that have the names now."""
@@ -65,7 +76,7 @@ class OpenFile:
             with suppress(FileNotFoundError):
                 if os.stat(self._paths.data).st_ino == self._inode:  # an open file's inode is not reused
                     return
-        self._close_data()
+            self.let_go()
         with suppress(FileNotFoundError):
             self._open_data()
 
@@ -78,6 +89,8 @@ class OpenFile:
         self._load_state()
         self._token = 0
         content = self.content()
+        if self._has_lost_its_preamble(content):
+            content = self._clear(content)
         known = self.state.known(content)
         if not content.size:
             self.layout = self.layout.successor()
@@ -208,24 +221,47 @@ class OpenFile:
         return self._state_file
 
     def _mend(self, content: Content, survey: Survey) -> Content:
-        """The torn tail is copied before it is cut, and a kill in between leaves a tail that is still torn."""
+        """The torn tail is copied before it is cut, so a kill in between leaves it torn as before."""
         trailer = self.layout.trailer if survey.keep else b""
         ending = survey.patch + trailer
         tail = content.read(len(ending) + 1, survey.keep)
         if tail == ending or self._data is None:
             return content
         if any(chunk.strip(trailer) for chunk in content.chunks(survey.keep)):
-            self._set_aside(content, survey.keep)
+            self._set_aside(content, survey.keep, "it ended in an unfinished record, which is")
         os.ftruncate(self._data.fd, survey.keep)
         if ending:
             self._data.write(ending, survey.keep)
         return self.content()
 
-    def _set_aside(self, content: Content, start: int) -> None:
+    def _has_lost_its_preamble(self, content: Content) -> bool:
+        """Whether the file was emptied from outside between a writer's look at it and the write.
+
+        That write then lies at its offset, behind a hole, or under O_APPEND where the preamble should be.
+        """
+        state = self.state
+        if not (state.size and (self._preamble or self.layout.trailer)):
+            return False
+        head = content.read(EDGE, 0)
+        return head.startswith(_HOLE) or (
+            0 < content.size == state.size - state.start < state.size and state.head.startswith(head)
+        )
+
+    def _clear(self, content: Content) -> Content:
+        start = 0
+        for chunk in content.chunks():
+            start += len(chunk) - len(rest := chunk.lstrip(b"\0"))
+            if rest:
+                self._set_aside(content, start, "it was emptied during a write, and what followed is")
+                break
+        self.cut_at(0)
+        return self.content()
+
+    def _set_aside(self, content: Content, start: int, reason: str) -> None:
         path = self._paths.hidden(f"{time.time_ns()}.torn")
         header = files.dump_document(file=self._paths.name, offset=start)
         files.write_new(path, itertools.chain([header], content.chunks(start)), self.companion_permissions())
-        self._reporter.say(f"it ended in an unfinished record, which is now in {path}", cause="torn")
+        self._reporter.say(f"{reason} now in {path}", cause=reason)
 
     def _restart(self, content: Content, latest: int) -> None:
         """Describe a sound file from scratch, and tell other writers to look at it anew."""

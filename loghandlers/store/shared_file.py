@@ -60,6 +60,7 @@ class SharedFile:
         self.spills_waiting = False  # as of the last `acquire`
         self.needs_tidying = True
         self.may_postpone = False
+        self.fold_failed = False
         self._archive = archive_for(paths, options)
         self._watch = FolderWatch()
         self._keep_open = mount.local and os.name == "posix"
@@ -67,7 +68,7 @@ class SharedFile:
         self._widen_after = 0.0
 
     def acquire(self, timeout: float, coming: Sequence[Entry] = ()) -> None:
-        """Lock the log and bring it to a sound state. Follow with `release`, or `abort` after any exception."""
+        """Lock the log and bring it to a sound state. Then `release`, or `abort` after any exception."""
         self.locks.acquire(timeout)
         if not self._watch.unchanged():
             self.confirm_locks(timeout)
@@ -205,7 +206,7 @@ class SharedFile:
     def _write(
         self, entries: list[Entry], count: int, data: bytes, latest: int, counted: bool = True
     ) -> None:
-        """Removing the entries from the list is the commit: after any exception before it, the bytes go too."""
+        """Removing the entries from the list is the commit: after an exception before it, the bytes go."""
         if not data:
             del entries[:count]
             return
@@ -312,6 +313,7 @@ class SharedFile:
         began = time.monotonic()
         if self.may_postpone and began < self._widen_after:
             raise Postponed(self._widen_after - began)
+        self.may_postpone = False  # this call sees its work through
         reshaped = file.layout.reshape(entries, file.content())
         if reshaped is None:
             raise LogFileError("it cannot take this record")
@@ -322,6 +324,8 @@ class SharedFile:
                 self.rotate()
                 return
             self.locks.keep()
+            if not file.is_untouched():
+                raise OSError(errno.EBUSY, "another program changed it during a rewrite", self.paths.data)
             file.replace(scratch, reshaped.layout)
         finally:
             files.discard(scratch)

@@ -44,6 +44,13 @@ def with_spill(error: OSError, spill_folder: str) -> tuple[str, object]:
     return text, ("spill", error.errno)
 
 
+def foreign_spill(spill_folder: str) -> str:
+    return (
+        f"records of another user wait in {spill_folder}, out of this user's reach, until that user's next "
+        "write. Remedy: users who share a log need `chmod`"
+    )
+
+
 def spill_left(spill_folder: str, path: str) -> str:
     return (
         f"records are left in the spill {spill_folder}. The next write folds them in, and so does: "

@@ -162,6 +162,8 @@ class Writer:
             log.abort()
             if isinstance(error, LockTimeout):
                 self._timeout = 0.0
+            elif isinstance(error, Postponed):  # so that the records that follow join the same spill
+                self._rest_until = time.monotonic() + error.seconds
             elif (cost := time.monotonic() - began - log.locks.waited) > _COSTLY_FAILURE_SECONDS:
                 self._rest_until = time.monotonic() + 5 * cost  # say, widening a large file on a full disk
             raise
@@ -226,7 +228,7 @@ class Writer:
             self._flush_alarm.set(error.seconds, self.flush)
         else:
             self._reporter.say(*trouble.with_log(error, self._spiller.folder))
-        self._backlog.extend(batch)
+        self._backlog.extend(batch, self._log.drop)
         try:
             self._backlog.drain(self._spill)
         except OSError as spill_error:
@@ -267,15 +269,21 @@ class Writer:
             self._flush_alarm.set(self._options.flush_interval, self.flush)
         if self._spiller.waiting and any(map(self._spiller.wrote, list_spills([self._spiller.folder]))):
             self._reporter.say(trouble.spill_left(self._spiller.folder, log.paths.data))
-        if count := len(self._backlog.lines):
-            try:
-                self._reporter.say(
-                    trouble.rescued(count, self._backlog.rescue(log.paths, log.format), log.paths.data)
-                )
-            except Exception as error:
-                self._reporter.say(f"{count} records are in memory, and end with this process ({error})")
+        if self._backlog.lines:
+            self._rescue()
         with suppress(OSError):
             log.close()
+
+    def _rescue(self) -> None:
+        lines = self._backlog.lines
+        count, cause = len(lines), "the temporary folder took no more"
+        try:
+            path = self._backlog.rescue(self._log.paths, self._log.format)
+            self._reporter.say(trouble.rescued(count - len(lines), path, self.path))
+        except Exception as error:
+            cause = str(error)
+        if lines:
+            self._reporter.say(f"{len(lines)} records are in memory, and end with this process ({cause})")
 
     def _finish_files(self, publish: bool) -> None:
         log = self._log
