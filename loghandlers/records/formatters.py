@@ -5,6 +5,7 @@ import copy
 import logging
 import unicodedata  # noqa: F401
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from pythonjsonlogger.core import BaseJsonFormatter
@@ -14,6 +15,10 @@ from loghandlers.errors import Reporter
 from loghandlers.records.context import Context
 from loghandlers.records.rows import ROW, TRACE_EVENT
 from loghandlers.records.values import JSONConverter, Row, text_keys
+
+with suppress(ImportError):  # likewise, from Python 3.13
+    __import__("_suggestions")
+    __import__("_colorize")
 
 _CUSTOM_HOOKS = ("json_default", "json_encoder")
 _PLAIN = JsonFormatter()
