@@ -146,8 +146,8 @@ class Locks:
             return
         if len({lock.kind for lock in self.members}) > 1:
             self._reporter.say(
-                "its writers differ in their `lock` option, so both flock and the soft lock are taken. To take "
-                f"one, give them the same option and delete {self._paths.note} while none is running"
+                "its writers differ in their `lock` option, so both flock and the soft lock are taken. To "
+                f"take one, give them the same option and delete {self._paths.note} while none is running"
             )
         if not self._mount.local and (folder := self._options.lock_folder) and mount_of(folder).local:
             self._reporter.say(

@@ -9,8 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 _LOCAL_TYPES = frozenset({
-    "bcachefs", "btrfs", "devtmpfs", "ecryptfs", "exfat", "ext2", "ext3", "ext4", "f2fs", "fuse.fuse-overlayfs",
-    "fuseblk", "jfs", "ntfs3", "overlay", "ramfs", "rootfs", "tmpfs", "vfat", "xfs", "zfs",
+    "bcachefs", "btrfs", "devtmpfs", "ecryptfs", "exfat", "ext2", "ext3", "ext4", "f2fs",
+    "fuse.fuse-overlayfs", "fuseblk", "jfs", "ntfs3", "overlay", "ramfs", "rootfs", "tmpfs", "vfat", "xfs", "zfs",
 })  # fmt: skip
 
 _AT_EMPTY_PATH = 0x1000

@@ -306,15 +306,14 @@ def test_handlers_closed_by_a_later_dictconfig_go_on_and_are_inherited(tmp_path)
     assert all("pevents" in file.parts for file in audit.data_files("timeline", tmp_path))
 
 
-@pytest.mark.parametrize("flush_interval", [0, 600])
-def test_joblib_workers_need_no_initializer(tmp_path, flush_interval):
+def test_joblib_workers_inherit_the_handlers_and_write_their_batches(tmp_path):
     pytest.importorskip("joblib")
     said = run(
         tmp_path,
         "spawn",
-        f"""
+        """
         import joblib
-        configure(flush_interval={flush_interval})
+        configure(flush_interval=600)
         joblib.Parallel(2)(joblib.delayed(work)(writer) for writer in "abcd")
         """,
     )

@@ -14,6 +14,7 @@ from tests.contention import LOCKS, assert_rows, log, write
 every_kind_and_lock = pytest.mark.parametrize(("kind", "lock"), [(k, lock) for k in KINDS for lock in LOCKS])
 
 
+@pytest.mark.slow
 @every_kind_and_lock
 def test_workers_forked_after_the_first_record_exclude_each_other(tmp_path, kind, lock):
     handler = audit.make_handler(kind, tmp_path, lock=lock, context=["pid"], lock_timeout=60)

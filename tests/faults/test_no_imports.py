@@ -31,7 +31,8 @@ class Broken:
     __repr__ = __str__
 
 VALUES = {
-    "text": "é\\n😀", "surrogate": "\\ud800", "nan": float("nan"), "nested": {"a": [1, {2}]}, "bytes": b"\\xff",
+    "text": "é\\n😀", "surrogate": "\\ud800", "nan": float("nan"), "nested": {"a": [1, {2}]},
+    "bytes": b"\\xff",
     "date": datetime.datetime.now(datetime.UTC), "path": pathlib.Path("a"), "decimal": decimal.Decimal(1),
     "uuid": uuid.UUID(int=1), "point": Point(), "color": Color.RED, "broken": Broken(), "huge": 10**30,
 }
@@ -48,7 +49,7 @@ for folder, options in enumerate([
 ]):
     formatter = options.pop("formatter", None)
     for handler in (
-        loghandlers.CSVRowHandler(f"{folder}/{{rank}}.csv", formats={"n": "human"}, when="midnight", **options),
+        loghandlers.CSVRowHandler(f"{folder}/{{rank}}.csv", formats={"n": "human"}, when="W0", **options),
         loghandlers.JSONLinesHandler(f"{folder}/log.jsonl", **options),
         loghandlers.TraceEventHandler(f"{folder}/log.json", counters=["n"], **options),
         loghandlers.RotatingTimelineHandler(f"{folder}/log", **options),

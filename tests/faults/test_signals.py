@@ -50,7 +50,7 @@ def raise_interrupt():
 
 
 def at_every_point(tmp_path, kind, options, action):
-    """Interrupt one write at each point in turn. After each, this writer and another must be able to write."""
+    """Interrupt one write at each point in turn. After each, this writer and another must get on."""
     rows = []
     handler = audit.make_handler(kind, tmp_path, lock_timeout=0, **options)
     other = audit.make_handler(kind, tmp_path, lock_timeout=0, **options)
@@ -104,9 +104,10 @@ def test_a_keyboard_interrupt_at_any_point_frees_the_lock_at_once(tmp_path, lock
         for point in itertools.count():
             log(handler, "next", [point])
             if not interrupted(lambda: log(handler, "interrupted", [0]), point, raise_interrupt):
-                return point
+                break
             log(other, "other", [point])
             assert other.stats.spilled == 0, point
+        return point
 
     assert in_child(sweep) > 30
 

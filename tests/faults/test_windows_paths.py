@@ -134,7 +134,8 @@ def test_the_package_imports_and_writes_without_the_posix_calls(tmp_path):
         def work(writer):
             import logging
             for n in range(10):
-                logging.getLogger("train").warning("step", extra={"writer": writer, "n": n, f"late{n // 4}": n})
+                row = {"writer": writer, "n": n, f"late{n // 4}": n}
+                logging.getLogger("train").warning("step", extra=row)
 
         if __name__ == "__main__":
             import logging
