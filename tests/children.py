@@ -108,10 +108,13 @@ def run_program(folder, source, *arguments):
     """Run `source` as the main module of a new interpreter, in `folder`. It must succeed."""
     program = Path(folder, "program.py")
     program.write_text(textwrap.dedent(source))
+    # Without cached bytecode, compiling the package would be most of each child's work.
+    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(Path(folder).parent / "bytecode")}
+    bytecode = cache if sys.dont_write_bytecode else {}
     done = subprocess.run(
         [sys.executable, "-W", "ignore::DeprecationWarning", program, *map(str, arguments)],
         cwd=folder,
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        env={**os.environ, "PYTHONPATH": str(ROOT), **bytecode},
         capture_output=True,
         text=True,
         timeout=PATIENCE,

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 _LOCAL_TYPES = frozenset({
     "bcachefs", "btrfs", "devtmpfs", "ecryptfs", "exfat", "ext2", "ext3", "ext4", "f2fs",
-    "fuse.fuse-overlayfs", "fuseblk", "jfs", "ntfs3", "overlay", "ramfs", "rootfs", "tmpfs", "vfat", "xfs", "zfs",
+    "fuse.fuse-overlayfs", "fuseblk", "jfs", "ntfs3", "overlay", "ramfs", "rootfs", "tmpfs", "vfat",
+    "xfs", "zfs",
 })  # fmt: skip
 
 _AT_EMPTY_PATH = 0x1000
