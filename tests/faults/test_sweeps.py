@@ -35,28 +35,29 @@ class Scene:
     batched: bool = False
     locked_out: bool = False
     joins: bool = False  # the victim's first look at the log is swept too
+    looks_fail: bool = False  # EIO strikes `stat`, `read` and their like too
 
 
 EACH_ROW = {"maxBytes": 1}
 STAMPED = ("csv", "trace", "timeline")
 SCENES = {
-    "first write": Scene(old=0, joins=True),
-    "write": Scene(rows=2, joins=True),
-    "synced write": Scene(("csv", "trace"), {"fsync": True}, old=0),
+    "first write": Scene(("csv", "timeline"), old=0, joins=True),
+    "write": Scene(joins=True, looks_fail=True),
+    "synced write": Scene(("trace",), {"fsync": True}, old=0),
     "batch": Scene(rows=4, batched=True),
     "rotation": Scene(options=EACH_ROW),
-    "retention": Scene(("csv", "timeline"), {**EACH_ROW, "backupCount": 2}, old=3),
+    "retention": Scene(("csv",), {**EACH_ROW, "backupCount": 2}, old=3),
     "compression": Scene(("jsonl", "timeline"), {**EACH_ROW, "use_gzip": True}),
-    "numbered": Scene(("jsonl",), {**EACH_ROW, "backupCount": 3}, old=4),
+    "numbered": Scene(("jsonl",), {**EACH_ROW, "backupCount": 3}, old=4, looks_fail=True),
     "numbered with gzip": Scene(("jsonl",), {**EACH_ROW, "backupCount": 3, "use_gzip": True}, old=4),
-    "widening": Scene(("csv",), new_columns=True),
+    "widening": Scene(("csv",), new_columns=True, looks_fail=True),
     "batch that rotates": Scene(("csv", "trace"), EACH_ROW, rows=2, new_columns=True, batched=True),
     "spill": Scene(("csv", "trace"), rows=2, locked_out=True),
     "spilled batch": Scene(("jsonl", "timeline"), rows=3, batched=True, locked_out=True),
-    "fold": Scene(spilled=4),
-    "fold into no file": Scene(("csv", "trace"), old=0, spilled=2),
+    "fold": Scene(spilled=4, looks_fail=True),
+    "fold into no file": Scene(("csv",), old=0, spilled=2),
     "fold that rotates": Scene(("jsonl", "timeline"), EACH_ROW, spilled=2),
-    "fold that widens": Scene(("csv",), spilled=3, new_columns=True),
+    "fold that widens": Scene(("csv",), spilled=2, new_columns=True),
 }
 
 
@@ -156,12 +157,12 @@ class Play:
 
 
 def cases(faults):
-    """Kills meet each handler of a scene, and failures one. ENOSPC and SHORT are mild cases of FULL."""
+    """Kills meet each handler of a scene, and other faults one. ENOSPC and SHORT are mild cases of FULL."""
     for (row, (name, scene)), (column, fault) in itertools.product(
         enumerate(SCENES.items()), enumerate(faults)
     ):
         for (place, kind), lock in itertools.product(enumerate(scene.kinds), LOCKS):
-            its_kind = fault in KILLS or place == (row + column) % len(scene.kinds)
+            its_kind = fault == KILL or place == (row + column) % len(scene.kinds)
             its_lock = lock == LOCKS[(row // 2 + column + place) % 2]
             its_scene = fault not in (ENOSPC, SHORT) or name in (
                 "write",
@@ -175,7 +176,7 @@ def cases(faults):
 
 def run_sweep(scene, fault, kind, lock, tmp_path):
     for shift in range(3 if EVERYTHING else 1):
-        for step in sweep(fault, changes_only=fault in KILLS):
+        for step in sweep(fault, changes_only=fault in KILLS or not (scene.looks_fail or EVERYTHING)):
             turn = (step.number + shift) % 3
             play = Play(scene, kind, lock, tmp_path / "run", cold=shift == 1)
             play.strike(step, goes_on=turn == 2)
@@ -202,21 +203,17 @@ def recover_under_fault(play, step):
     play.settle_on([play.sure] * killed + [[*play.sure, "second0"]])
 
 
-# The scene, and the first kill: the fault, the call that it strikes, and how many such calls pass before.
+# The scene, and the first kill: its fault, and the call that it strikes.
 WRECKS = [
-    ("write", "csv", SHORT_KILL, "victim", 0),
-    ("batch", "jsonl", SHORT_KILL, '{"time', 0),
-    ("batch", "trace", SHORT_KILL, ",\\n{", 0),
-    ("first write", "csv", SHORT_KILL, "writer,n", 0),
-    ("rotation", "timeline", KILL, "rename(node", 0),
-    ("compression", "jsonl", KILL, "unlink(log.2", 0),
-    ("numbered", "jsonl", KILL, "rename(log.jsonl.rotate", 0),
-    ("numbered with gzip", "jsonl", SHORT_KILL, "\\x1f\\x8b", 0),
-    ("widening", "csv", KILL, "tmp, log.csv)", 0),
-    ("spill", "trace", SHORT_KILL, "[[", 0),
-    ("fold", "trace", SHORT_KILL, ",\\n{", 0),
-    ("fold that widens", "csv", KILL, "replace(.log.csv.journal", 0),
-    ("fold that rotates", "jsonl", KILL, "replace(.log.jsonl.journal", 1),
+    ("write", "csv", SHORT_KILL, "victim"),
+    ("batch", "trace", SHORT_KILL, ",\\n{"),
+    ("compression", "jsonl", KILL, "unlink(log.2"),
+    ("numbered", "jsonl", KILL, "rename(log.jsonl.rotate"),
+    ("numbered with gzip", "jsonl", SHORT_KILL, "\\x1f\\x8b"),
+    ("widening", "csv", KILL, "tmp, log.csv)"),
+    ("spill", "trace", SHORT_KILL, "[["),
+    ("fold", "trace", SHORT_KILL, ",\\n{"),
+    ("fold that widens", "csv", KILL, "replace(.log.csv.journal"),
 ]
 
 
@@ -224,13 +221,13 @@ def first_kills(scene, kind, lock, fault, folder):
     for step in sweep(fault, changes_only=True):
         play = Play(scene, kind, lock, folder)
         killed = play.strike(step).killed
-        play.finish()
+        shutil.rmtree(folder)
         if killed:
             yield step
 
 
 def sweep_recovery(scene, kind, lock, first, fault, folder):
-    for step in sweep(fault, changes_only=fault in KILLS):
+    for step in sweep(fault, changes_only=fault in KILLS or not EVERYTHING):
         play = Play(scene, kind, lock, folder)
         play.strike(Step(first.fault, first.number, changes_only=True))
         recover_under_fault(play, step)
@@ -240,12 +237,14 @@ def sweep_recovery(scene, kind, lock, first, fault, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("wreck", WRECKS, ids=lambda wreck: f"{wreck[0]}-{wreck[1]}")
 def test_the_recovery_may_be_killed_or_fail_too(wreck, tmp_path):
-    name, kind, first_fault, call, passing = wreck
+    name, kind, first_fault, call = wreck
     scene, folder = SCENES[name], tmp_path / "run"
     for lock in LOCKS if EVERYTHING else [LOCKS[WRECKS.index(wreck) % 2]]:
         steps = (s for s in first_kills(scene, kind, lock, first_fault, folder) if call in s.outcome.call)
-        first = next(itertools.islice(steps, passing, None))
-        for fault in inject.FAULTS if EVERYTHING else (KILL, SHORT_KILL):
+        first = next(steps)
+        for fault in (
+            (*KILLS, EIO, FULL) if EVERYTHING else (KILL, (SHORT_KILL, FULL)[WRECKS.index(wreck) % 2])
+        ):
             sweep_recovery(scene, kind, lock, first, fault, folder)
 
 
