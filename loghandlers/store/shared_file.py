@@ -186,6 +186,9 @@ class SharedFile:
 
     def rotate(self) -> bool:
         """Close the open file, unless it is empty. If that fails, say so and leave it open."""
+        if not self.file.is_empty:  # a last full look, since nobody mends a closed file
+            self.file.forget()
+            self.file.catch_up()
         if self.file.is_empty:
             return False
         self.locks.keep()

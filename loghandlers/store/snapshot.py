@@ -75,7 +75,7 @@ class Snapshot:
             yield _part(self.paths.data, self.open_content)._replace(cut=self.known.cut)
 
     def spilled(self) -> Iterator[tuple[dict[str, Any], Iterator[Entry]]]:
-        """For each spill: its header (`format` and `settings`), and the entries that are not yet in a part."""
+        """For each spill: its header (`format` and `settings`), and the entries that no part has yet."""
         for spill, content in self._spills:
             progress = self._sources.get(spill.source, Progress())
             reader = SpillReader(stream_of(content), spill.path(), progress.position)

@@ -1,4 +1,4 @@
-"""Retention, compression and litter. The work is derived from the folder's listing, so it resumes after a kill."""
+"""Retention, compression and litter. The work comes from the folder's listing, so it resumes after a kill."""
 
 import os
 import shutil
@@ -39,7 +39,7 @@ def _purpose(closed: Closed) -> str:
 
 
 def _compress(closed: Closed, paths: LogPaths, options: StoreOptions, locked: Locking) -> None:
-    """The plain file stays until a verified copy has its final name, and only if nobody changed it meanwhile."""
+    """The plain file stays until a verified copy has its final name. If it changes meanwhile, it stays."""
     scratch = owners.scratch_path(paths, _purpose(closed))
     try:
         before = _identity(closed.plain)

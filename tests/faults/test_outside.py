@@ -131,10 +131,10 @@ def test_a_spill_may_be_deleted(kind, folder):
     assert litter(kind, folder) == []
 
 
-@pytest.mark.parametrize("lock", LOCKS)
-def test_a_file_that_is_emptied_in_mid_write_becomes_whole_again(kind, lock, folder, monkeypatch):
+@pytest.mark.parametrize("options", [{"lock": "flock"}, {"lock": "soft"}, {"maxBytes": 1500}], ids=str)
+def test_a_file_that_is_emptied_in_mid_write_becomes_whole_again(kind, options, folder, monkeypatch):
     """The writer has looked at the file when `> file` strikes, so its record lands where it should not."""
-    log = Writer(kind, folder, "a", lock=lock).log(3)
+    log = Writer(kind, folder, "a", **options).log(3)
     write = open_file.OpenFile.write
 
     def write_too_late(*args):
@@ -150,17 +150,17 @@ def test_a_file_that_is_emptied_in_mid_write_becomes_whole_again(kind, lock, fol
     assert aside <= {"csv": 1, "jsonl": 0}.get(kind, 40)
 
 
-def write_until(stop, kind, folder, lock, name):
-    log = Writer(kind, folder, name, lock=lock, maxBytes=20_000, lock_timeout=60)
+def write_until(stop, log):
     while not stop[0] and log.count < 20_000:
         log.log()
     return log.count
 
 
-def meddle(kind, folder, lock, acts):
+def meddle(kind, folder, acts, **options):
     """Run each act while three processes write, and return how many records each has logged."""
     stop, paths = mmap.mmap(-1, 1), paths_of(kind, folder)
-    children = {name: Child(write_until, stop, kind, folder, lock, name) for name in "abc"}
+    writers = [Writer(kind, folder, name, lock_timeout=60, **options) for name in "abc"]
+    children = {log.name: Child(write_until, stop, log) for log in writers}
     try:
         wait_until(lambda: os.path.exists(paths.state))
         for act in acts:
@@ -170,7 +170,7 @@ def meddle(kind, folder, lock, acts):
     finally:
         stop[0] = 1
         counts = {name: child.result() for name, child in children.items()}
-    Writer(kind, folder, "last", lock=lock).log().close()
+    Writer(kind, folder, "last", **options).log().close()
     return {**counts, "last": 1}
 
 
@@ -188,7 +188,8 @@ def test_bookkeeping_is_deleted_and_the_file_renamed_while_writers_run(kind, loc
             os.unlink(paths.flock())
 
     acts = [move_away, KEEP_THE_RECORDS["state deleted"], move_away, KEEP_THE_RECORDS["note deleted"]]
-    counts = meddle(kind, folder, lock, (acts + [delete_held_lock] * (lock == "flock")) * 4)
+    acts += [delete_held_lock] * (lock == "flock")
+    counts = meddle(kind, folder, acts * 4, lock=lock, maxBytes=20_000)
     moved = [file for file in away.iterdir() if file.stat().st_size]
     rows = audit.all_rows(kind, folder) + [row for file in moved for row in audit.rows_in(kind, file)]
     assert sorted(ids_of(rows)) == sorted(id for name, count in counts.items() for id in ids(name, count))
@@ -196,8 +197,12 @@ def test_bookkeeping_is_deleted_and_the_file_renamed_while_writers_run(kind, loc
 
 @pytest.mark.slow
 @pytest.mark.parametrize("lock", LOCKS)
-def test_the_file_is_deleted_while_writers_run(kind, lock, folder):
-    meddle(kind, folder, lock, [TAKE_THE_RECORDS["file deleted"]] * 15)
+def test_records_are_thrown_away_while_writers_run(kind, lock, folder):
+    def rename_folder(paths):
+        os.rename(paths.folder, folder.parent / str(time.time_ns()))
+
+    acts = [TAKE_THE_RECORDS["file deleted"], TAKE_THE_RECORDS["file emptied"]] * 8
+    meddle(kind, folder, [rename_folder, *acts], lock=lock)
     found = stored(kind, folder)
     assert found[-1] == "last0"
     assert len(set(found)) == len(found)
