@@ -22,7 +22,9 @@ def python_in(page):
 @pytest.mark.parametrize("page", filter(python_in, PAGES), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs_in_an_empty_folder(page, tmp_path):
     (tmp_path / "page.py").write_text(python_in(page), encoding="utf-8")
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -40,4 +42,6 @@ def test_every_option_is_in_the_manual():
     handlers = [getattr(loghandlers, name) for name in loghandlers.__all__ if name.endswith("Handler")]
     own = {name for handler in handlers for name in inspect.signature(handler).parameters} - {"options"}
     manual = (PROJECT / "docs" / "options.md").read_text(encoding="utf-8")
-    assert [name for name in [*own, *FileOptions.__annotations__] if not re.search(rf"[`(]{name}\b", manual)] == []
+    assert [
+        name for name in [*own, *FileOptions.__annotations__] if not re.search(rf"[`(]{name}\b", manual)
+    ] == []

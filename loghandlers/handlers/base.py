@@ -57,7 +57,7 @@ class SharedHandler(logging.Handler):
         return self._path_for(self._context.place(), threading.current_thread().name)
 
     def handle(self, record: logging.LogRecord) -> Any:
-        """As in the base class, but without its lock: threads encode side by side, and writers have their own."""
+        """As in the base class, but without its lock: each writer has its own."""
         passed: Any = self.filter(record) if self.filters else True
         if passed:
             self.emit(passed if isinstance(passed, logging.LogRecord) else record)

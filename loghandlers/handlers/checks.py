@@ -149,6 +149,6 @@ def folder(name: str, path: str, permissions: Permissions) -> str:
             raise PermissionError(0, "this user cannot write to it")
     except OSError as error:
         raise ValueError(
-            f"{name}: the folder {path} is unusable ({error.strerror}); choose another, or mend its permissions"
+            f"{name}: the folder {path} is unusable ({error.strerror}); choose another, or mend its rights"
         ) from None
     return path

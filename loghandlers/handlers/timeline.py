@@ -26,6 +26,8 @@ _DEFAULT_MAX_BYTES = 10 << 20
 class RotatingTimelineHandler(EventHandler):
     """Writes trace events in smdebug's layout: one open file for each node, published into hourly folders."""
 
+    _following: Following | None
+
     def __init__(
         self,
         directory: StrPath,
@@ -70,7 +72,7 @@ class RotatingTimelineHandler(EventHandler):
         return {**super().__getstate__(), "_following": None}
 
     def _start_afresh(self, lineage: Lineage | None) -> None:
-        self._following: Following | None = None
+        self._following = None
         if lineage:  # a child leaves the following to its parent
             self._follow = None
         super()._start_afresh(lineage)

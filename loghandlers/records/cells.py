@@ -35,7 +35,7 @@ def human(number: float) -> str:
 
 
 def apply_formats(row: Row, formats: dict[str, str], reporter: Reporter) -> None:
-    """Format cells in place. A formatted number is a tuple of one text, so that it still counts as a number."""
+    """Format cells in place. A formatted number becomes `(text,)`, and so still counts as a number."""
     for column, spec in formats.items():
         value = row.get(column)
         if value is None:

@@ -29,6 +29,7 @@ class EventMaker:
     def entry(self, record: logging.LogRecord, name: str, row: Row) -> Entry:
         given = record.__dict__.get(TRACE_EVENT)
         track = strand = None
+        event: Row
         if given is None:
             end = round(record.created * 1e6)
             event = {"name": name, "ph": "i", "s": "t", "ts": end, "args": row}

@@ -14,7 +14,7 @@ _reporter = Reporter()
 
 
 def as_extra(mapping: Mapping[Any, Any] | None = None, /, **values: Any) -> dict[str, Any]:
-    """An `extra` that is safe for any key, such as `name`, and for queues: values become plain data at once."""
+    """An `extra` that is safe for any key, such as `name`, and for queues: its values are plain data."""
     return extra_for({**text_keys(mapping), **values} if mapping else values)
 
 

@@ -60,7 +60,7 @@ def _format(
     serialize: Callable[[dict[Any, Any]], str],
     hidden: tuple[str, ...],
 ) -> str:
-    """Run the formatter with `serialize` as its last step. Other handlers' formatter and record are untouched."""
+    """Run the formatter with `serialize` as its last step. It and the record stay as they are."""
     front = context.front(record)
     record = copy.copy(record)
     carried = record.__dict__.pop(ROW, {})

@@ -18,7 +18,7 @@ _MOST_PLANNED = 1024  # attributes
 
 Factory = Callable[..., logging.LogRecord]
 
-# For a number of attributes, the last record that had so many: its factory, its attributes, and its row's keys.
+# By number of attributes, the last record that had so many: its factory, attributes and row's keys.
 # Comparing two lists of the same strings costs less than hashing one.
 _plans: dict[int, tuple[Factory, list[str], list[str]]] = {}
 

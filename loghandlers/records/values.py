@@ -80,8 +80,8 @@ class Converter:
             raise
         except Exception as error:
             self._reporter.say(
-                f"a {type(value).__name__} under {key!r} could not be converted ({type(error).__name__}), and "
-                "is written as missing; log a plain value in its place",
+                f"a {type(value).__name__} under {key!r} could not be converted ({type(error).__name__}), "
+                "and is written as missing; log a plain value in its place",
                 cause=("conversion", key),
             )
             return None
@@ -143,17 +143,15 @@ class Converter:
         shape = tuple(array.shape)
         if math.prod(shape) > MAX_ARRAY_ELEMENTS:
             self._reporter.say(
-                f"the array under {key!r} has over {MAX_ARRAY_ELEMENTS:,} elements, so only its shape and type "
-                "are written; log a summary of it",
+                f"the array under {key!r} has over {MAX_ARRAY_ELEMENTS:,} elements, so only its shape and "
+                "type are written; log a summary of it",
                 cause="large array",
             )
             return f"{type(array).__name__}(shape={shape}, dtype={array.dtype})"
         if not hasattr(array, "tolist"):
             array = array.numpy()
-        if getattr(array.dtype, "kind", "") == "M" and hasattr(
-            array, "astype"
-        ):  # else nanoseconds become ints
-            array = array.astype(str)
+        if getattr(array.dtype, "kind", "") == "M" and hasattr(array, "astype"):
+            array = array.astype(str)  # else nanoseconds become ints
         value = array.item() if math.prod(shape) == 1 else array.tolist()
         return float(value) if hasattr(value, "dtype") and not shape else value  # a long double stays one
 

@@ -49,11 +49,8 @@ class Flock:
             return False
         except OSError as error:
             self.close()
-            if error.errno in (
-                errno.ESTALE,
-                errno.ENOENT,
-            ):  # another host deleted it; the next try opens anew
-                return False
+            if error.errno in (errno.ESTALE, errno.ENOENT):
+                return False  # another host deleted it; the next try opens anew
             if error.errno in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.EINVAL):
                 raise FlockUnsupported(error.errno, error.strerror, self.path) from None
             raise
