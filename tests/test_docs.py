@@ -19,7 +19,7 @@ def python_in(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", filter(python_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs_in_an_empty_folder(page, tmp_path):
     (tmp_path / "page.py").write_text(python_in(page), encoding="utf-8")
     done = subprocess.run(

@@ -134,7 +134,7 @@ def test_a_cell_that_its_type_refuses_is_named(tmp_path, text, cause):
     ("name", "data", "cause"),
     [
         ("t.json", b'[{"ph": "i", "ts": 1}]', "t.json: this is a trace"),
-        ("m.csv.gz", gzip.compress(b"a\n1\n")[:-6], "m.csv.gz: its gzip data is cut off"),
+        ("m.csv.gz", gzip.compress(b"a\n1\n", mtime=0)[:-6], "m.csv.gz: its gzip data is cut off"),
         ("m.jsonl", b'{"a": 1}\noops\n', "m.jsonl, line 2"),
     ],
 )
