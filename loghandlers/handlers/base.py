@@ -58,7 +58,10 @@ class SharedHandler(logging.Handler):
 
     def handle(self, record: logging.LogRecord) -> Any:
         """As in the base class, but without its lock: each writer has its own."""
-        passed: Any = self.filter(record) if self.filters else True
+        if not self.filters:
+            self.emit(record)
+            return True
+        passed: Any = self.filter(record)
         if passed:
             self.emit(passed if isinstance(passed, logging.LogRecord) else record)
         return passed

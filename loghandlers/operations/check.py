@@ -96,7 +96,7 @@ def _repair(log: str, lock_timeout: float) -> None:
     with exclusive(log, format_of(log), lock_timeout) as shared:
         settle(shared)
         if Timeline.is_open_path(shared.paths.data) and os.path.exists(shared.paths.data):
-            shared.rotate()
+            shared.room.rotate()
         tidy(shared.paths, shared.options, nullcontext)
 
 

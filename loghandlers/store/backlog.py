@@ -9,7 +9,8 @@ from collections.abc import Callable
 from loghandlers.formats.base import Entry, Format
 from loghandlers.store.options import StoreOptions
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.shared_file import Refuse, SharedFile
+from loghandlers.store.room import Refuse
+from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.spill import dump_entry
 
 MAX_BYTES = 64 << 20

@@ -9,7 +9,8 @@ from typing import IO
 from loghandlers.errors import LogFileError
 from loghandlers.formats.base import CHUNK_BYTES
 from loghandlers.store import files, mounts, owners, trouble
-from loghandlers.store.shared_file import Postponed, SharedFile
+from loghandlers.store.room import Postponed
+from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.spill import Spill, Spiller, SpillReader, list_spills
 
 _PROBE_BYTES = 256  # a log that still cannot be written must cost each call little

@@ -47,6 +47,15 @@ class OpenFile:
     def companion_permissions(self) -> Permissions:
         return self._permissions.or_like(self._paths.data)
 
+    def descriptors(self) -> tuple[Descriptor, Descriptor]:
+        """Of the data and of the state. Ask this only after a write."""
+        assert self._data and self._state_file
+        return self._data, self._state_file
+
+    def inodes(self) -> dict[str, int]:
+        state_file = self.descriptors()[1]
+        return {self._paths.data: self._inode, self._paths.state: os.fstat(state_file.fd).st_ino}
+
     def content(self) -> Content:
         return Content(self._data.size(), self._data.read) if self._data else NO_CONTENT
 
@@ -57,9 +66,12 @@ class OpenFile:
             self._token != 0
             and file is not None
             and file.read(EDGE + 1, state.size - len(state.tail)) == state.tail
-            # Once in 4 kB, look for the hole that a write leaves if the file is emptied under it.
-            and (state.start ^ state.size < 4096 or not self.layout.trailer or file.read(8, 0) != _HOLE)
+            and not (self.layout.trailer and state.start ^ state.size >= 4096 and self.has_hole())
         )
+
+    def has_hole(self) -> bool:
+        """A write at an offset leaves one if the file is emptied under it. Writers look once in 4 kB."""
+        return self._data is not None and self._data.read(len(_HOLE), 0) == _HOLE
 
     def is_untouched(self) -> bool:
         """Whether no program that takes no lock has changed, replaced or moved the file."""

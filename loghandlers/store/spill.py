@@ -157,9 +157,7 @@ class Spiller:
                     os.unlink(f"{stem}.busy")
                 elif lines:
                     os.truncate(f"{stem}.busy", size)
-            with suppress(
-                OSError
-            ):  # if it stays busy, we fold it ourselves, or another does once we have left
+            with suppress(OSError):  # if it stays busy, we fold it, or another does once we have left
                 os.rename(f"{stem}.busy", f"{stem}.rest")
         self.waiting = True  # again: another thread may have folded meanwhile
         return size + len(data)

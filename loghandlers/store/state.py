@@ -15,6 +15,10 @@ _MAGIC = b"lhstate"
 _LAYOUT = struct.Struct(f"<7sBQdQq24sQQQq{EDGE}s{EDGE + 1}p")
 SIZE = _LAYOUT.size
 
+# The same bytes in two parts: 64 that stay as they are from write to write, and the fields from `start` on.
+_WRITE = struct.Struct(f"<64sQQQq{EDGE}s{EDGE + 1}p")
+pack_write, unpack_write = _WRITE.pack, _WRITE.unpack
+
 
 @dataclass(slots=True)
 class State:

@@ -1,25 +1,31 @@
-"""One `stat` of a folder in place of one for each file in it."""
+"""Cheap ways to see that nobody has made, deleted or replaced any of a log's files. For local POSIX disks."""
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class FolderWatch:
-    """Creating, deleting or renaming a file changes its folder's time. This holds on local POSIX disks."""
+    """One `stat` of a folder in place of one for each file: a change of names changes the folder's time."""
 
     def __init__(self) -> None:
         self._stamps: list[tuple[bytes, int]] = []
 
+    @property
+    def is_running(self) -> bool:
+        return bool(self._stamps)
+
     def unchanged(self) -> bool:
         """True if no name in the folders can have changed since `start`."""
+        unchanged = False
         try:
             for folder, stamp in self._stamps:
-                if os.stat(folder).st_ctime_ns != stamp:
-                    return False
+                unchanged = os.stat(folder).st_ctime_ns == stamp
+                if not unchanged:
+                    break
         except OSError:
             return False
-        return bool(self._stamps)
+        return unchanged
 
     def start(self, folders: Iterable[str]) -> None:
         """Call this first, and look at the files afterwards."""
@@ -35,3 +41,22 @@ class FolderWatch:
 
     def stop(self) -> None:
         self._stamps = []
+
+
+class NameWatch:
+    """For a soft lock, whose marker changes the folder at each write: a look at each name that matters."""
+
+    def __init__(self, inodes: dict[str, int], absent: list[str], locks_hold: Callable[[], bool]) -> None:
+        self._inodes = inodes  # of files that we have open, so they are not reused
+        self._absent = absent
+        self._locks_hold = locks_hold
+
+    def unchanged(self) -> bool:
+        """This may raise OSError, which also means no."""
+        for path in self._absent:
+            if os.access(path, os.F_OK):
+                return False
+        for path, inode in self._inodes.items():
+            if os.stat(path).st_ino != inode:
+                return False
+        return self._locks_hold()

@@ -11,13 +11,13 @@ from threading import get_ident
 from loghandlers.formats.base import Entry, Format, Layout
 from loghandlers.store import trouble
 from loghandlers.store.alarm import Alarm
-from loghandlers.store.backlog import Backlog
-from loghandlers.store.fold import fold_spills
+from loghandlers.store.detour import Detour
 from loghandlers.store.locks import LockTimeout
 from loghandlers.store.options import StoreOptions
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.shared_file import Postponed, SharedFile
-from loghandlers.store.spill import Spiller, dump_entry, list_spills
+from loghandlers.store.room import Postponed
+from loghandlers.store.shared_file import SharedFile
+from loghandlers.store.shortcut import Shortcut
 from loghandlers.store.stats import Stats
 from loghandlers.store.tidy import tidy
 
@@ -44,8 +44,9 @@ class Writer:
         paths = LogPaths(path)
         self.path = paths.data
         self._log = SharedFile(paths, format, options, stats)
-        self._spiller = Spiller(paths.spills(options.spill_folder), format, sync=options.fsync)
-        self._backlog = Backlog()
+        self._detour = Detour(self._log)
+        self._spiller = self._detour.spiller
+        self._shortcut: Shortcut | None = None  # from a write that went well, until any other step
         self._queue: list[Entry] = []  # any thread appends; only the holder of the mutex removes
         self._mutex = threading.Lock()
         self._options = options
@@ -59,14 +60,29 @@ class Writer:
 
     @property
     def pending(self) -> int:
-        return len(self._queue) + len(self._backlog.lines)
+        return len(self._queue) + len(self._detour.backlog.lines)
 
     def write(self, entry: Entry, at_once: bool) -> None:
         """Store the entry before returning if `at_once`, and else within `flush_interval`."""
-        if get_ident() in _writing:
-            self._spill_apart(entry)
+        thread, queue = get_ident(), self._queue
+        if (
+            thread in _writing
+        ):  # the interrupted call holds our locks, and the process may end before it goes on
+            if not self._detour.take_apart(entry):
+                queue.append(entry)
             return
-        queue = self._queue
+        if at_once and self._shortcut and not self._mutex.locked():
+            try:
+                _writing.add(thread)
+                with self._mutex:
+                    written = self._shortcut is not None and not queue and self._shortcut.append(entry)
+                    self._stats.written += written
+            finally:
+                _writing.discard(thread)
+            if written:
+                if self._spiller.waiting:  # from a signal handler, just now
+                    self.flush()
+                return
         queue.append(entry)
         if (
             at_once
@@ -87,11 +103,11 @@ class Writer:
 
         def step() -> None:
             self._used = True
-            self._log.may_postpone = False
+            self._log.room.may_postpone = False
             try:
                 with self._log.locked(self._timeout):
                     self._timeout = self._options.lock_timeout
-                    self._catch_up()
+                    self._detour.bring_in()
                     work(self._log)
             except LockTimeout:
                 self._timeout = 0.0  # else each try from a background thread would hold up the callers
@@ -110,13 +126,14 @@ class Writer:
             return
         if self._mutex.locked() and sys.is_finalizing():  # held by a daemon thread that will never run again
             while self._queue:
-                self._spill_apart(self._queue.pop())
+                self._detour.take_apart(self._queue.pop(0))
             return
         locks = self._log.locks
         try:
             _writing.add(thread)
             locks.calls[thread] = locks.waited
             with self._mutex:
+                self._shortcut = None
                 step()
         finally:
             try:
@@ -131,7 +148,7 @@ class Writer:
         self._used = True
         try:
             try:
-                self._log.may_postpone = may_postpone
+                self._log.room.may_postpone = may_postpone
                 if self._rest_until and may_postpone and time.monotonic() < self._rest_until:
                     raise Postponed(self._rest_until - time.monotonic())
                 self._append(batch)
@@ -141,8 +158,10 @@ class Writer:
         finally:
             # With all stored, make no call first: a KeyboardInterrupt after one would leave them queued.
             del self._queue[: taken - len(batch) if batch else taken]
-        if self._log.needs_tidying or self._options.max_age or self._spiller.waiting:
-            self._follow_up()
+        self._follow_up()
+        if taken == 1 and self._detour.is_empty:
+            with suppress(OSError):
+                self._shortcut = self._log.shortcut()
 
     def _store_now(self) -> None:
         self._store(may_postpone=False)
@@ -153,8 +172,8 @@ class Writer:
         began = time.monotonic() - log.locks.waited
         try:
             log.acquire(self._timeout, batch)
-            if log.spills_waiting or self._spiller.waiting or self._backlog.lines:
-                self._catch_up()
+            if log.spills_waiting or not self._detour.is_empty:
+                self._detour.bring_in()
             if batch:
                 log.append(batch, layout, data)
             log.release()
@@ -183,25 +202,14 @@ class Writer:
                     del batch[index]
             return None, b""
 
-    def _catch_up(self) -> None:
-        """Our earlier records go in before our later ones: spills, then memory."""
-        ours, self._spiller.waiting = self._spiller.waiting, False
-        try:
-            if ours or self._log.spills_waiting:
-                fold_spills(self._log, self._spiller)
-        except BaseException:
-            self._spiller.waiting |= ours
-            raise
-        self._backlog.drain_into(self._log)
-
     def _follow_up(self) -> None:
         """What a write leaves to do outside the lock."""
         log, options = self._log, self._options
         try:
             if self._spiller.waiting:  # from a signal handler, just now
                 self._append([])
-            if log.needs_tidying:
-                log.needs_tidying = False
+            if log.room.needs_tidying:
+                log.room.needs_tidying = False
                 tidy(log.paths, options, lambda: log.locked(self._timeout))
         except Exception as error:
             self._reporter.say(f"tidying is left for later ({error})", cause="tidying")
@@ -213,7 +221,7 @@ class Writer:
     def _on_age(self) -> None:
         def rotate_if_old(log: SharedFile) -> None:
             if time.time() - log.file.state.opened >= self._options.max_age and not log.file.is_empty:
-                log.rotate()
+                log.room.rotate()
                 if not log.file.is_empty:  # it failed
                     self._age_alarm.set(_RETRY_SECONDS, self._on_age)
 
@@ -228,71 +236,35 @@ class Writer:
             self._flush_alarm.set(error.seconds, self.flush)
         else:
             self._reporter.say(*trouble.with_log(error, self._spiller.folder))
-        self._backlog.extend(batch, self._log.drop)
-        try:
-            self._backlog.drain(self._spill)
-        except OSError as spill_error:
-            self._reporter.say(*trouble.with_spill(spill_error, self._spiller.folder))
+        if not self._detour.take(batch):
             self._flush_alarm.set(_RETRY_SECONDS, self.flush)
-            if dropped := self._backlog.trim():
-                self._stats.dropped += dropped
-                self._reporter.say(trouble.MEMORY_FULL)
-
-    def _spill(self, lines: list[bytes]) -> None:
-        count = len(lines)
-        self._log.locks.note_spill_folder()
-        self._spiller.append(lines, self._log.file.companion_permissions())
-        self._stats.spilled += count
-
-    def _spill_apart(self, entry: Entry) -> None:
-        """The interrupted call holds our locks, and the process may end before it goes on."""
-        try:
-            self._log.locks.note_spill_folder()
-            self._spiller.append_apart([dump_entry(entry)], self._log.file.companion_permissions())
-            self._stats.spilled += 1
-        except OSError as error:
-            self._queue.append(entry)
-            self._reporter.say(*trouble.with_spill(error, self._spiller.folder))
 
     def _close(self, publish: bool) -> None:
         log = self._log
         if self.pending or self._spiller.waiting:
             self._timeout = self._timeout or min(self._options.lock_timeout, _LAST_WAIT_SECONDS)
             self._store_now()
+            self._shortcut = None
         unfinished = self._used or (publish and os.path.exists(log.paths.data))
-        if unfinished and not self._spiller.waiting and not self._backlog.lines:
+        if unfinished and self._detour.is_empty:
             self._finish_files(publish)
         self._used = False
         self._flush_alarm.cancel()
         self._age_alarm.cancel()
         if self._queue and self._options.flush_interval:  # another thread has just counted on the alarm
             self._flush_alarm.set(self._options.flush_interval, self.flush)
-        if self._spiller.waiting and any(map(self._spiller.wrote, list_spills([self._spiller.folder]))):
-            self._reporter.say(trouble.spill_left(self._spiller.folder, log.paths.data))
-        if self._backlog.lines:
-            self._rescue()
+        self._detour.close()
         with suppress(OSError):
             log.close()
 
-    def _rescue(self) -> None:
-        lines = self._backlog.lines
-        count, cause = len(lines), "the temporary folder took no more"
-        try:
-            path = self._backlog.rescue(self._log.paths, self._log.format)
-            self._reporter.say(trouble.rescued(count - len(lines), path, self.path))
-        except Exception as error:
-            cause = str(error)
-        if lines:
-            self._reporter.say(f"{len(lines)} records are in memory, and end with this process ({cause})")
-
     def _finish_files(self, publish: bool) -> None:
         log = self._log
-        log.needs_tidying |= self._options.use_gzip or self._options.backups > 0
+        log.room.needs_tidying |= self._options.use_gzip or self._options.backups > 0
         if publish:
             try:
                 with log.locked(self._timeout):
-                    self._catch_up()
-                    log.rotate()
+                    self._detour.bring_in()
+                    log.room.rotate()
             except Exception as error:
                 self._reporter.say(
                     f"it is left open ({error}); the next writer or `check --repair` publishes it"

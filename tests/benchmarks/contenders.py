@@ -62,6 +62,19 @@ class Ours(Contender):
         return make_handler(self.kind, folder, **self.options)
 
 
+class Moved(Ours):
+    """The peer's configuration, with its `class` changed."""
+
+    def __init__(self):
+        super().__init__("jsonl")
+        self.name += " with JsonFormatter"
+
+    def handler(self, folder):
+        handler = super().handler(folder)
+        handler.setFormatter(JsonFormatter())
+        return handler
+
+
 class Spans(Ours):
     def __init__(self, **options):
         super().__init__("trace", **options)

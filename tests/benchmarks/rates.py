@@ -1,6 +1,6 @@
 """Records per second, against concurrent-log-handler with python-json-logger."""
 
-from tests.benchmarks.contenders import PEER, UNSAFE, Loguru, Nothing, Spans, our_handlers
+from tests.benchmarks.contenders import PEER, UNSAFE, Loguru, Moved, Nothing, Spans, our_handlers
 from tests.benchmarks.report import at_least, not_run, table, verdict
 from tests.benchmarks.rounds import interleaved, median
 from tests.benchmarks.writers import trial
@@ -10,7 +10,7 @@ _STARVED_BELOW = 0.25  # of an even share
 
 
 def default_and_batched(scale):
-    others = [UNSAFE, Nothing()]
+    others = [UNSAFE, Nothing(), Moved()]
     try:
         others.insert(0, Loguru())
     except ImportError:

@@ -1,4 +1,6 @@
+import math
 import random
+import struct
 
 import pytest
 
@@ -142,12 +144,21 @@ def test_plans_do_not_pile_up():
 
 def test_the_fast_plan_agrees_with_the_general_one():
     rng = random.Random(1)
-    for _ in range(3000):
-        dialect = Dialect(rng.choice(",;\t| %e.a'"), "\n", "utf-8", decimal=rng.choice(".,"))
-        options = Options(missing=rng.choice(["", "NA", "%s", "a,b"]), escape_formulas=rng.random() < 0.8)
+    odd = ["[a]", "a\\b", "a\x7f\u2028é", "a\x01", "a;b", "a|b", " a", "a ", "", 2**64, -(2**63), True, None]
+
+    def cell():
+        bits = struct.unpack("d", rng.randbytes(8))[0]
+        edge = math.nextafter(rng.choice([1e-4, 1e16, 0.0]), rng.choice([-math.inf, math.inf]))
+        number = rng.choice([bits, edge, 1e-4, 1e16, -0.0, 10.0 ** rng.randint(-6, 17), rng.randint(-9, 9)])
+        return rng.choice([random_cell(rng), rng.choice(odd), number, 10 ** rng.uniform(-5, 17)])
+
+    for _ in range(10_000):
+        delimiter, line_end = rng.choice(",,,;\t|e"), rng.choice(["\n", "\r\n"])
+        dialect = Dialect(delimiter, line_end, "utf-8", decimal=rng.choice("...,"), spaced=rng.random() < 0.2)
+        options = Options(missing=rng.choice(["", "NA", "-", "a,b"]), escape_formulas=rng.random() < 0.8)
         width = rng.randint(1, 5)
         speller = Speller(dialect, options, width)
         places = rng.sample([*range(width), None], rng.randint(0, width))
-        values = [random_cell(rng) for _ in places]
+        values = [cell() for _ in places]
         fast = fast_plan(speller, places, [type(value) for value in values])
         assert fast(list(values)) == general_plan(speller, places)(values)

@@ -43,8 +43,6 @@ class Speller:
         self._escapes = options.escape_formulas
         special = re.escape(dialect.delimiter + '"\r\n' + (USUAL_DELIMITERS if width == 1 else ""))
         self._has_special = re.compile(f"[{special}]").search
-        # Text that passes this is spelled as it is; the rest may or may not be.
-        self.is_plain = re.compile(f"(?![-'=+@\t ])[^{special},]*+").fullmatch
         self.missing = self.verbatim(storable(options.missing, dialect.encoding))
 
     def cell(self, value: Any) -> str:

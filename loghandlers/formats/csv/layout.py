@@ -47,9 +47,9 @@ class CSVLayout(Layout):
         if plan is None:
             return None
         try:
-            data = plan(values).encode(self._codec)
+            data = plan(values)
         except UnicodeEncodeError:
-            data = plan([self._storable(value) for value in entry.values()]).encode(self._codec)
+            data = plan([self._storable(value) for value in values])
         except ValueError:
             raise RecordRefused("an integer has more digits than Python will write") from None
         if len(data) > MAX_RECORD_BYTES:

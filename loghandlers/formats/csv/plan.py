@@ -1,44 +1,71 @@
 """Spell many rows of one shape: the same keys, in the same order, with values of the same types."""
 
+import re
 from collections.abc import Callable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from loghandlers.formats.csv.cells import Speller
+import orjson
 
-Plan = Callable[[list[Any]], str]  # from a row's values, which it may overwrite, to its line
+from loghandlers.formats.csv.cells import Speller
+from loghandlers.formats.csv.dialect import USUAL_DELIMITERS
+
+Plan = Callable[[list[Any]], bytes]  # from a row's values to its line
+
+_BARE = r'[^\0-\x1f",;|\\]*+'  # text that needs neither quotes in CSV nor escapes in JSON
+_is_bare = re.compile(_BARE).fullmatch
+_is_own_spelling = re.compile(rf"(?![-'=+@ ]){_BARE}").fullmatch
+_MOST_REMEMBERED = 256  # texts, and characters in each
+_own_spellings: set[str] = set()
 
 
 def general_plan(speller: Speller, places: Sequence[int | None]) -> Plan:
-    return lambda values: speller.line(places, map(speller.cell, values))
+    return lambda values: speller.line(places, map(speller.cell, values)).encode(speller.dialect.encoding)
 
 
 def fast_plan(speller: Speller, places: Sequence[int | None], types: Sequence[type]) -> Plan:
-    """Fills in one template, and looks only at the values that `%s` might spell wrongly."""
-    delimiter, decimal = speller.dialect.delimiter, speller.dialect.decimal
-    plain_types = (int, bool, float) if decimal == "." else (int, bool)
+    """Most lines are a JSON array without its brackets and quotes, and orjson spells numbers fastest."""
+    dialect, general = speller.dialect, general_plan(speller, places)
     by_place = {place: index for index, place in enumerate(places) if place is not None}
-    order = [by_place[place] for place in sorted(by_place)]
-    may_be_blank = not any(types[index] in (int, bool, float) for index in order)
-    if may_be_blank or delimiter.isalnum() or delimiter in "+-.%":
-        return general_plan(speller, places)
+    floats, texts = ([index for index in by_place.values() if types[index] is kind] for kind in (float, str))
+    others = [index for index in by_place.values() if types[index] not in (int, float, str)]
+    may_be_blank = len(texts) + len(others) == len(by_place)
+    is_usual = (
+        dialect.encoding == "utf-8" and dialect.decimal == "." and dialect.delimiter in USUAL_DELIMITERS
+    )
+    if may_be_blank or speller.width == 1 or not (is_usual and _is_bare(speller.missing)):
+        return general
 
-    slots = [speller.missing.replace("%", "%%")] * speller.width
-    for place in by_place:
-        slots[place] = "%s"
-    template = delimiter.join(slots) + speller.dialect.terminator
-    arrange: Callable[[list[Any]], tuple[Any, ...]] = itemgetter(*order)
-    texts = [index for index in order if types[index] is str]
-    others = [index for index in order if types[index] not in (str, *plain_types)]
-    is_plain, spell = speller.is_plain, speller.cell
+    arrange = itemgetter(*(by_place.get(place, -1) for place in range(speller.width)))
+    delimiters = bytes.maketrans(b",", dialect.delimiter.encode())
+    line_end = dialect.terminator.encode()
 
-    def plan(values: list[Any]) -> str:
+    def plan(values: list[Any]) -> bytes:
+        cells = [*values, speller.missing]
         for index in texts:
-            text = values[index]
-            if not (text.isalnum() or is_plain(text)):
-                values[index] = spell(text)
+            if cells[index] not in _own_spellings and not _learn(cells[index]):
+                return general(values)
+        for index in floats:
+            if not 1e-4 <= abs(cells[index]) < 1e16:  # only in this range do orjson and Python agree
+                cells[index] = repr(cells[index])
         for index in others:
-            values[index] = spell(values[index])
-        return template % arrange(values)
+            cells[index] = speller.cell(cells[index])
+            if not _is_bare(cells[index]):
+                return general(values)
+        try:
+            return orjson.dumps(arrange(cells))[1:-1].translate(delimiters, b'"') + line_end
+        except TypeError:  # an integer of over 64 bits, or a lone surrogate
+            return general(values)
 
     return plan
+
+
+def _learn(text: str) -> bool:
+    """Whether the text is its own spelling. The same few recur in row after row."""
+    if not _is_own_spelling(text):
+        return False
+    if len(_own_spellings) >= _MOST_REMEMBERED:
+        _own_spellings.clear()
+    if len(text) <= _MOST_REMEMBERED:
+        _own_spellings.add(text)
+    return True
