@@ -60,7 +60,9 @@ class Child:
         return os.waitstatus_to_exitcode(status)
 
     def wait_until_stopped(self):
-        assert os.WIFSTOPPED(os.waitpid(self.pid, os.WUNTRACED)[1])
+        change = os.waitid(os.P_PID, self.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        assert change.si_code == os.CLD_STOPPED, "the child has ended"
+        os.waitpid(self.pid, os.WUNTRACED)
         return self
 
     def resume(self):

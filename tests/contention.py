@@ -1,5 +1,7 @@
 """Writers for tests in which processes get in each other's way."""
 
+import os
+
 from loghandlers.store.open_file import OpenFile
 from tests import audit
 from tests.children import Child, before_next_call, stop_self
@@ -19,6 +21,19 @@ def write(folder, kind, writer, numbers, **options):
     log(handler, writer, numbers)
     handler.close()
     return handler.stats.spilled
+
+
+def before_next_write(action):
+    """Run `action` once, with the lock held, before the next write to a log that has records already."""
+    original = os.pwrite
+
+    def pwrite(fd, data, offset):
+        if bytes(data[:7]) == b"lhstate":  # each write begins by saving the state
+            os.pwrite = original
+            action()
+        return original(fd, data, offset)
+
+    os.pwrite = pwrite
 
 
 def write_and_stop(folder, kind, **options):

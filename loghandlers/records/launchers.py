@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import ItemsView
 from typing import NamedTuple
 
 _RANKS = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
@@ -21,7 +22,7 @@ class Placer:
     """Programs set RANK at any time, often after logging is configured. So look at each record, cheaply."""
 
     def __init__(self) -> None:
-        self._seen: tuple[list[object], Place] | None = None
+        self._seen: tuple[list[object], ItemsView[object, object], Place] | None = None  # unset, set, result
 
     def __reduce__(self) -> tuple[type["Placer"], tuple[()]]:
         return Placer, ()
@@ -31,11 +32,13 @@ class Placer:
         raw = getattr(os.environ, "_data", None)
         if raw is None:
             return _read_place()
-        values = [*map(raw.get, _KEYS)]
         seen = self._seen
-        if seen is None or seen[0] != values:
-            self._seen = seen = values, _read_place()
-        return seen[1]
+        if seen is None or not (raw.keys().isdisjoint(seen[0]) and seen[1] <= raw.items()):
+            values: dict[object, object] = {
+                key: value for key in _KEYS if (value := raw.get(key)) is not None
+            }
+            self._seen = seen = [key for key in _KEYS if key not in values], values.items(), _read_place()
+        return seen[2]
 
 
 def _read_place() -> Place:

@@ -93,8 +93,10 @@ def exists(path: str, *, fresh: bool = False) -> bool:
 
 
 def remove(path: str) -> None:
-    with suppress(FileNotFoundError):
+    try:  # noqa: SIM105 (`suppress` is slow, and each write under a soft lock comes here)
         os.unlink(path)
+    except FileNotFoundError:
+        pass
 
 
 def discard(path: str) -> None:

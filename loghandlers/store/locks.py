@@ -17,6 +17,7 @@ from loghandlers.store.paths import LogPaths
 from loghandlers.store.soft_lock import SoftLock
 
 _BESIDE = frozenset({LockSpec("soft", None), LockSpec("flock", None)})
+_QUICK_TRIES = 10  # a running holder is done sooner than the shortest sleep
 _FIRST_PAUSE = 50e-6
 _jitter = random.SystemRandom()  # leaves the program's seeded generator alone, and differs after a fork
 
@@ -66,7 +67,7 @@ class Locks:
                 return
             for lock in self.members:
                 if not lock.try_acquire():
-                    self._wait_for(lock, timeout)
+                    self.wait_for(lock, timeout)
         except FlockUnsupported as error:
             self._give_up_flock(error)
             self.acquire(timeout)
@@ -205,11 +206,17 @@ class Locks:
                 'Set lock="soft" for every writer'
             )
 
-    def _wait_for(self, lock: Flock | SoftLock, timeout: float) -> None:
-        """Poll: a blocking flock cannot be given a timeout without signals or threads."""
+    def wait_for(self, lock: Flock | SoftLock, timeout: float, since: float = 0.0) -> None:
+        """Poll: a blocking flock cannot be given a timeout without signals or threads.
+
+        The timeout began when `waited` was `since`, unless `calls` knows better.
+        """
+        for _ in range(_QUICK_TRIES if self._mount.local and timeout else 0):
+            if lock.try_acquire():
+                return
         began = time.monotonic() - self.waited
         pause, longest = _FIRST_PAUSE, 0.004 if self._mount.local else 0.02
-        limit = min(self.calls.copy().values(), default=0.0) + timeout
+        limit = min(self.calls.copy().values(), default=since) + timeout
         while self.waited < limit:
             time.sleep(min(pause, limit - self.waited))
             self.waited = time.monotonic() - began

@@ -30,7 +30,7 @@ class OpenFile:
         self._local = local
         self._data: Descriptor | None = None
         self._state_file: Descriptor | None = None
-        self._inode = 0
+        self.inode = 0
         self._token = 0  # State.token when we learnt the layout; 0 if we must learn it again
         self._preamble = b""
         self.layout = format.blank()
@@ -52,10 +52,6 @@ class OpenFile:
         assert self._data and self._state_file
         return self._data, self._state_file
 
-    def inodes(self) -> dict[str, int]:
-        state_file = self.descriptors()[1]
-        return {self._paths.data: self._inode, self._paths.state: os.fstat(state_file.fd).st_ino}
-
     def content(self) -> Content:
         return Content(self._data.size(), self._data.read) if self._data else NO_CONTENT
 
@@ -76,7 +72,7 @@ class OpenFile:
     def is_untouched(self) -> bool:
         """Whether no program that takes no lock has changed, replaced or moved the file."""
         try:
-            return os.stat(self._paths.data).st_ino == self._inode and self.is_as_we_left_it()
+            return os.stat(self._paths.data).st_ino == self.inode and self.is_as_we_left_it()
         except FileNotFoundError:
             return False
 
@@ -86,7 +82,7 @@ class OpenFile:
             self._close_state()
         if self._data:
             with suppress(FileNotFoundError):
-                if os.stat(self._paths.data).st_ino == self._inode:  # an open file's inode is not reused
+                if os.stat(self._paths.data).st_ino == self.inode:  # an open file's inode is not reused
                     return
             self.let_go()
         with suppress(FileNotFoundError):
@@ -205,7 +201,7 @@ class OpenFile:
         # O_APPEND protects the lines of programs that take no lock. Off local disks it trusts a cached size.
         append = os.O_APPEND if self._local and not self.layout.trailer else 0
         self._data = file = Descriptor(self._paths.data, os.O_RDWR | append, fresh=not self._local)
-        self._inode = os.fstat(file.fd).st_ino
+        self.inode = os.fstat(file.fd).st_ino
         if file.read(len(self._preamble), 0) != self._preamble:
             self._token = 0
         return file

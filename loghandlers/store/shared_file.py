@@ -84,19 +84,17 @@ class SharedFile:
 
     def shortcut(self) -> Shortcut | None:
         """After a write that went well: a faster way for the next ones, where there is one."""
-        file, paths, locks = self.file, self.paths, self.locks
+        file, locks = self.file, self.locks
         if not self._keep_open or self.options.fsync or len(locks.members) != 1:
             return None
         if file.is_empty or not file.is_known:
             return None
-        lock = locks.members[0]
         watch: FolderWatch | NameWatch = self._watch
-        if lock.kind == "soft":
-            absent = [paths.journal, *self.spill_folders()]
-            watch = NameWatch(file.inodes(), absent, lambda: locks.are_current() and lock.keep())
+        if locks.members[0].kind == "soft":
+            watch = NameWatch(self.paths, file.inode, self.spill_folders(), locks)
         elif not self._watch.is_running:
             return None
-        return Shortcut(file, lock, watch, self.format, self.options.policies)
+        return Shortcut(file, locks, watch, self.format, self.options.policies)
 
     def confirm_locks(self, timeout: float) -> None:
         """Make sure that the locks we hold are the ones that a newcomer would take."""

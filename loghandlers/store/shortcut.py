@@ -1,7 +1,8 @@
 """The commonest write, in a straight line: one record, on a local disk, with nothing to mend or rotate.
 
 It takes the steps of `SharedFile.acquire`, `append` and `release`, and leaves the same bytes. At anything
-unusual it declines, with nothing written. To the `SharedFile` that made it, it is just another writer.
+unusual it declines, with nothing written: the general way then meets the same thing, and deals with it.
+To the `SharedFile` that made it, it is just another writer.
 """
 
 import os
@@ -9,10 +10,9 @@ import time
 from contextlib import suppress
 
 from loghandlers.formats.base import Entry, Format
-from loghandlers.store.flock import Flock
+from loghandlers.store.locks import Locks
 from loghandlers.store.open_file import OpenFile
 from loghandlers.store.policies import Policy
-from loghandlers.store.soft_lock import SoftLock
 from loghandlers.store.state import EDGE, SIZE, pack_write, unpack_write
 from loghandlers.store.watch import FolderWatch, NameWatch
 
@@ -21,26 +21,30 @@ class Shortcut:
     def __init__(
         self,
         file: OpenFile,
-        lock: Flock | SoftLock,
+        locks: Locks,
         watch: FolderWatch | NameWatch,
         format: Format,
         policies: tuple[Policy, ...],
     ) -> None:
-        self._file, self._lock, self._watch, self._policies = file, lock, watch, policies
+        self._file, self._locks, self._watch, self._policies = file, locks, watch, policies
+        (self._lock,) = locks.members
         self._data, self._state = file.descriptors()
-        self._layout = file.layout
+        self._layout, self._trailer = file.layout, file.layout.trailer
         self._time_of = format.time_of if format.is_timed else None
         self._opened = file.state.opened
         self._last = unpack_write(file.state.pack())
 
-    def append(self, entry: Entry) -> bool:
-        """Return whether the entry was written. The general way meets any error again, and deals with it."""
+    def append(self, entry: Entry, timeout: float) -> bool:
+        """Return whether the entry was written. Only what is no `Exception` passes through."""
         lock, written = self._lock, False
         try:
             data = self._layout.encode(entry)
-            if data is not None and lock.try_acquire():
-                written = self._watch.unchanged() and self._write(entry, data)
-                lock.release()
+            if data is None:
+                return False
+            if not lock.try_acquire():
+                self._locks.wait_for(lock, timeout, since=self._locks.waited)
+            written = self._watch.unchanged() and self._write(entry, data)
+            lock.release()
         except BaseException as error:
             with suppress(OSError):
                 lock.release()
@@ -49,16 +53,17 @@ class Shortcut:
         return written
 
     def _write(self, entry: Entry, data: bytes) -> bool:
-        fd, trailer = self._data.fd, self._layout.trailer
+        fd, trailer = self._data.fd, self._trailer
         identity, previous, start, size, latest, _, tail = self._last
         if os.pread(fd, EDGE + 1, size - len(tail)) != tail:  # another process has written
             theirs, previous, start, size, latest, _, tail = unpack_write(os.pread(self._state.fd, SIZE, 0))
             if theirs != identity or os.pread(fd, EDGE + 1, size - len(tail)) != tail:
                 return False
-        if trailer and previous ^ size >= 4096 and self._file.has_hole():
-            return False
         end = start + len(data)
-        data += trailer
+        if trailer:
+            if previous ^ size >= 4096 and self._file.has_hole():
+                return False
+            data += trailer
         size = start + len(data)
         if self._policies:
             now, coming = time.time(), self._time_of(entry) if self._time_of else 0
@@ -74,7 +79,8 @@ class Shortcut:
             if os.pwrite(fd, data, start) == size - start:
                 self._last = write
                 return True
-        except OSError:
-            pass
+        except BaseException:  # perhaps from a signal handler, with all bytes written
+            self._file.undo(start)
+            raise
         self._file.undo(start)
         return False

@@ -65,17 +65,17 @@ class Writer:
     def write(self, entry: Entry, at_once: bool) -> None:
         """Store the entry before returning if `at_once`, and else within `flush_interval`."""
         thread, queue = get_ident(), self._queue
-        if (
-            thread in _writing
-        ):  # the interrupted call holds our locks, and the process may end before it goes on
+        if thread in _writing:  # the interrupted call holds our locks, and may never go on
             if not self._detour.take_apart(entry):
                 queue.append(entry)
             return
+        waited = self._log.locks.waited
         if at_once and self._shortcut and not self._mutex.locked():
             try:
                 _writing.add(thread)
                 with self._mutex:
-                    written = self._shortcut is not None and not queue and self._shortcut.append(entry)
+                    shortcut = self._shortcut  # again: another thread may have had its turn
+                    written = shortcut is not None and not queue and shortcut.append(entry, self._timeout)
                     self._stats.written += written
             finally:
                 _writing.discard(thread)
@@ -91,7 +91,7 @@ class Writer:
                 self._flush_alarm.is_set or self._flush_alarm.set(self._options.flush_interval, self.flush)
             )
         ):
-            self._in_turn(self._store)
+            self._in_turn(self._store, waited)
 
     def flush(self) -> None:
         """Try now to bring everything that waits into the log."""
@@ -120,7 +120,8 @@ class Writer:
         """Store what can be stored, say what is left, and give up descriptors. Writing may go on after."""
         self._in_turn(lambda: self._close(publish))
 
-    def _in_turn(self, step: Callable[[], None]) -> None:
+    def _in_turn(self, step: Callable[[], None], waited: float | None = None) -> None:
+        """`waited` is `Locks.waited` when the call began, if it may have waited already."""
         thread = get_ident()
         if thread in _writing:  # a signal handler flushes; the interrupted call will
             return
@@ -131,7 +132,7 @@ class Writer:
         locks = self._log.locks
         try:
             _writing.add(thread)
-            locks.calls[thread] = locks.waited
+            locks.calls[thread] = locks.waited if waited is None else waited
             with self._mutex:
                 self._shortcut = None
                 step()

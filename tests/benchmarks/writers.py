@@ -16,6 +16,7 @@ from tests.benchmarks.rounds import scratch
 
 _FORK = multiprocessing.get_context("fork")
 _TIME_TO_WAKE = 0.03
+_ROWS = 256  # made ahead and used in turn, so that making them is not timed
 _WARM_UP = 20  # records, which are audited but not timed
 
 
@@ -86,12 +87,15 @@ def _write(contender, folder, number, seconds, parent):
         log(make_row(number, n))
     flush()
     calls, clock = array("d"), time.perf_counter
+    rows = [make_row(number, n) for n in range(_ROWS)]
     parent.send("ready")
     start = parent.recv()
     time.sleep(max(start - clock(), 0))
     now, deadline = clock(), start + seconds
     while now < deadline or not calls:
-        log(make_row(number, _WARM_UP + len(calls)))
+        row = rows[len(calls) % _ROWS]
+        row["n"] = _WARM_UP + len(calls)
+        log(row)
         before, now = now, clock()
         calls.append(now - before)
     close()

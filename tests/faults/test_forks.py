@@ -5,11 +5,10 @@ import threading
 
 import pytest
 
-from loghandlers.store.open_file import OpenFile
 from tests import audit
 from tests.audit import KINDS
-from tests.children import Child, before_next_call, fork, in_child, stop_self
-from tests.contention import LOCKS, assert_rows, log, write
+from tests.children import Child, fork, in_child, stop_self
+from tests.contention import LOCKS, assert_rows, before_next_write, log, write
 
 every_kind_and_lock = pytest.mark.parametrize(("kind", "lock"), [(k, lock) for k in KINDS for lock in LOCKS])
 
@@ -46,9 +45,9 @@ def test_an_idle_child_does_not_keep_a_dead_parents_lock(tmp_path, kind, lock, f
     def parent():
         handler = audit.make_handler(kind, tmp_path, lock=lock)
         log(handler, "parent", [0])
-        before_next_call(OpenFile, "write", stop_self)
+        before_next_write(stop_self)
         if forked_in_mid_write:
-            before_next_call(OpenFile, "write", fork_an_idler)
+            before_next_write(fork_an_idler)
         else:
             fork_an_idler()
         log(handler, "parent", [1])
@@ -72,7 +71,7 @@ def test_a_child_that_closes_its_copy_does_not_free_the_parents_lock(tmp_path, k
         return write(tmp_path, kind, "child", [0], lock=lock, lock_timeout=0)
 
     spilled = []
-    before_next_call(OpenFile, "write", lambda: spilled.append(in_child(close_and_try)))
+    before_next_write(lambda: spilled.append(in_child(close_and_try)))
     log(handler, "parent", [1])
     log(handler, "parent", [2])
     handler.close()

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from loghandlers.store import flock, open_file
+from loghandlers.store import flock
 from tests import audit
 from tests.audit import KINDS
 from tests.children import Child, wait_until
+from tests.contention import before_next_write
 from tests.faults.logs import LOCKS, Writer, held, ids, ids_of, litter, paths_of, shown, stored, torn_tails
 
 pytestmark = pytest.mark.parametrize("kind", KINDS)
@@ -132,17 +133,10 @@ def test_a_spill_may_be_deleted(kind, folder):
 
 
 @pytest.mark.parametrize("options", [{"lock": "flock"}, {"lock": "soft"}, {"maxBytes": 1500}], ids=str)
-def test_a_file_that_is_emptied_in_mid_write_becomes_whole_again(kind, options, folder, monkeypatch):
+def test_a_file_that_is_emptied_in_mid_write_becomes_whole_again(kind, options, folder):
     """The writer has looked at the file when `> file` strikes, so its record lands where it should not."""
     log = Writer(kind, folder, "a", **options).log(3)
-    write = open_file.OpenFile.write
-
-    def write_too_late(*args):
-        monkeypatch.undo()
-        os.truncate(log.handler.baseFilename, 0)
-        write(*args)
-
-    monkeypatch.setattr(open_file.OpenFile, "write", write_too_late)
+    before_next_write(lambda: os.truncate(log.handler.baseFilename, 0))
     log.log(61)
     found = stored(kind, folder)
     aside = b"".join(torn_tails(folder)).count(b'""a""' if kind == "csv" else b'\\"a\\"')

@@ -8,11 +8,10 @@ from functools import partial
 
 import pytest
 
-from loghandlers.store.open_file import OpenFile
 from tests import audit
 from tests.audit import KINDS
-from tests.children import Child, before_next_call, in_child, run_program
-from tests.contention import LOCKS, assert_rows, log, write
+from tests.children import Child, in_child, run_program
+from tests.contention import LOCKS, assert_rows, before_next_write, log, write
 
 PLAIN = [(kind, lock, {}) for kind in KINDS for lock in LOCKS]
 ROTATING = [
@@ -125,7 +124,7 @@ def test_the_last_words_of_a_signal_handler_are_kept(tmp_path, kind, lock):
         handler = audit.make_handler(kind, tmp_path, lock=lock)
         signal.signal(signal.SIGTERM, last_words)
         log(handler, "main", [0])
-        before_next_call(OpenFile, "write", lambda: signal.raise_signal(signal.SIGTERM))
+        before_next_write(lambda: signal.raise_signal(signal.SIGTERM))
         log(handler, "main", [1])
 
     assert Child(terminated_in_mid_write).wait() == 7

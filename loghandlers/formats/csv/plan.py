@@ -41,7 +41,7 @@ def fast_plan(speller: Speller, places: Sequence[int | None], types: Sequence[ty
     line_end = dialect.terminator.encode()
 
     def plan(values: list[Any]) -> bytes:
-        cells = [*values, speller.missing]
+        cells: list[Any] = [*values, speller.missing]
         for index in texts:
             if cells[index] not in _own_spellings and not _learn(cells[index]):
                 return general(values)
