@@ -1,7 +1,6 @@
 """The options that every handler has."""
 
 import datetime as dt
-import difflib
 import inspect
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -50,6 +49,8 @@ class FileOptions(CommonOptions, total=False):
 
 def refuse_unknown(handler: type, options: Mapping[str, Any], shared: type[CommonOptions]) -> None:
     for name in options.keys() - shared.__annotations__.keys():
+        import difflib
+
         own = [p.name for p in inspect.signature(handler).parameters.values() if p.kind is p.KEYWORD_ONLY]
         known = sorted({*own, *shared.__annotations__.keys()})
         if name in FileOptions.__annotations__:

@@ -6,12 +6,11 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from loghandlers.formats.base import Entry
 from loghandlers.formats.trace.writer import TimelineFormat
 from loghandlers.handlers import checks
-from loghandlers.handlers.following import Following
 from loghandlers.handlers.inheritance import Lineage
 from loghandlers.handlers.options import CommonOptions, StrPath, refuse_unknown, store_options
 from loghandlers.handlers.template import Template
@@ -20,13 +19,16 @@ from loghandlers.records.launchers import Place
 from loghandlers.store.archives import Timeline
 from loghandlers.store.policies import ByAge, ByHour
 
+if TYPE_CHECKING:
+    from loghandlers.handlers.following import Following
+
 _DEFAULT_MAX_BYTES = 10 << 20
 
 
 class RotatingTimelineHandler(EventHandler):
     """Writes trace events in smdebug's layout: one open file for each node, published into hourly folders."""
 
-    _following: Following | None
+    _following: "Following | None"
 
     def __init__(
         self,
@@ -83,9 +85,13 @@ class RotatingTimelineHandler(EventHandler):
         return super()._entry(record)
 
     def _start_following(self) -> None:
+        if not self._follow:
+            return
+        from loghandlers.handlers.following import Following  # loaded by the constructor, if at all
+
         with self.lock or nullcontext():
             is_our_rank = self._ranks is None or self._context.place().rank in self._ranks
-            if self._follow and not self._following and is_our_rank:
+            if not self._following and is_our_rank:
                 writer = self._writer_for(threading.current_thread().name)
                 self._following = Following(self._follow, writer, self._store)
                 with suppress(RuntimeError):  # the interpreter is ending

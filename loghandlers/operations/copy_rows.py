@@ -30,9 +30,7 @@ def copy_rows(
     if os.path.lexists(target) and not overwrite:
         raise _exists_error(target)
     Permissions().make_folder(paths.folder)
-    for scratch, _, abandoned in owners.list_scratch(paths):
-        if abandoned:
-            files.discard(scratch)
+    owners.clear_litter(paths)
     draft = _Draft(paths, format)
     try:
         count = _fill(draft, logs, format, watch)
@@ -69,13 +67,8 @@ def _publish(scratch: str, target: str, format: Format, overwrite: bool, lock_ti
             log.file.let_go()
             os.replace(scratch, target)
             files.remove(log.paths.state)
-        return
-    try:
-        os.link(scratch, target)  # unlike a rename, this fails if the name was taken meanwhile
-    except OSError:
-        if os.path.lexists(target):
-            raise _exists_error(target) from None
-        os.rename(scratch, target)  # a file system without hard links
+    elif not files.take_name(scratch, target):
+        raise _exists_error(target)
 
 
 def _exists_error(target: str) -> OSError:

@@ -22,9 +22,7 @@ def new_file(target: StrPath, overwrite: bool) -> Iterator[Callable[[bytes], obj
     if os.path.exists(paths.data) and not overwrite:
         raise taken
     Permissions().make_folder(paths.folder)
-    for litter, _, abandoned in owners.list_scratch(paths):
-        if abandoned:
-            files.discard(litter)
+    owners.clear_litter(paths)
     scratch = owners.scratch_path(paths)
     try:
         with open(scratch, "wb") as file:
@@ -35,18 +33,9 @@ def new_file(target: StrPath, overwrite: bool) -> Iterator[Callable[[bytes], obj
                 yield file.write
             file.flush()
             os.fsync(file.fileno())
-        if overwrite or not _link(scratch, paths.data):
-            if not overwrite and os.path.exists(paths.data):
-                raise taken
+        if overwrite:
             os.replace(scratch, paths.data)
+        elif not files.take_name(scratch, paths.data):
+            raise taken
     finally:
         files.discard(scratch)
-
-
-def _link(scratch: str, path: str) -> bool:
-    """Unlike a rename, this fails if the name was taken meanwhile. Some file systems have no links."""
-    try:
-        os.link(scratch, path)
-    except OSError:
-        return False
-    return True

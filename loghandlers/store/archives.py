@@ -38,11 +38,12 @@ class Closed(NamedTuple):
         files.remove(self.plain)
 
 
-def _names_in(folder: str) -> list[str]:
+def _names_in(folder: str, plain_only: bool = False) -> list[str]:
     try:
-        return os.listdir(folder)
+        names = os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+    return [name for name in names if name[-3:] != ".gz"] if plain_only else names
 
 
 class Stamped:
@@ -52,11 +53,11 @@ class Stamped:
         self._paths = paths
         self._options = options
 
-    def closed(self) -> list[Closed]:
+    def closed(self, plain_only: bool = False) -> list[Closed]:
         """Oldest first."""
         stem, extension = os.path.splitext(self._paths.name)
         found = set()
-        for name in _names_in(self._paths.folder):
+        for name in _names_in(self._paths.folder, plain_only):
             match = STAMPED_NAME.fullmatch(name) if name.startswith(stem) else None
             if match and (match["stem"], match["ext"] or "") == (stem, extension):
                 order = int(re.sub(r"\D", "", match["stamp"])), int(match["number"])
@@ -114,10 +115,10 @@ class Timeline(Stamped):
         self._node, _, self._suffix = paths.name.removesuffix(".tmp").partition("_")
         self._root = os.path.join(paths.folder, "pevents")
 
-    def closed(self) -> list[Closed]:
+    def closed(self, plain_only: bool = False) -> list[Closed]:
         found = set()
         for hour in _names_in(self._root):
-            for name in _names_in(os.path.join(self._root, hour)):
+            for name in _names_in(os.path.join(self._root, hour), plain_only):
                 match = TIMELINE_NAME.fullmatch(name)
                 if match and (match["node"], match["suffix"]) == (self._node, self._suffix):
                     order = int(match["number"] or 0), int(match["stamp"])

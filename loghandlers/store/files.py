@@ -147,6 +147,17 @@ def link_or_write(source: str, path: str, data: bytes, permissions: Permissions)
     return True
 
 
+def take_name(scratch: str, path: str) -> bool:
+    """Give a finished file the name `path`, unless that is taken. Then `discard` the name `scratch`."""
+    try:
+        os.link(scratch, path)  # unlike a rename, this fails if the name was taken just now
+    except OSError:
+        if os.path.lexists(path):
+            return False
+        os.rename(scratch, path)  # a file system without hard links
+    return True
+
+
 def sync_folder(folder: str) -> None:
     """Make new and changed names survive a power loss, where the system has a way to."""
     if os.name == "posix":

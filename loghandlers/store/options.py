@@ -22,3 +22,7 @@ class StoreOptions:
     backups: int = 0
     use_gzip: bool = False
     numbered: bool = False  # concurrent-log-handler's backup names
+
+    @property
+    def tends_closed_files(self) -> bool:
+        return self.use_gzip or self.backups > 0

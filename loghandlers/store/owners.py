@@ -7,6 +7,7 @@ import socket
 import time
 from contextlib import suppress
 
+from loghandlers.store import files
 from loghandlers.store.paths import LogPaths, digest
 
 STALE_SECONDS = 300.0  # after which an owner that we cannot see is taken for dead
@@ -77,3 +78,14 @@ def list_scratch(paths: LogPaths) -> list[tuple[str, str, bool]]:
                 path = os.path.join(paths.folder, name)
                 found.append((path, match[2], has_left(match[1], path)))
     return found
+
+
+def clear_litter(paths: LogPaths) -> set[str]:
+    """Remove the scratch files of owners who have left, and return the purposes of the others."""
+    under_way = set()
+    for path, purpose, abandoned in list_scratch(paths):
+        if abandoned:
+            files.discard(path)
+        else:
+            under_way.add(purpose)
+    return under_way

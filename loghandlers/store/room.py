@@ -51,6 +51,7 @@ class Room:
         self._paths = paths
         self._format = format
         self._policies = options.policies
+        self._tends_closed_files = options.tends_closed_files
         self._file = file
         self._locks = locks
         self._stats = stats
@@ -96,7 +97,7 @@ class Room:
         if file.is_empty:
             return
         self._locks.keep()
-        self.needs_tidying = True
+        self.needs_tidying |= self._tends_closed_files  # else spare the listing of a large folder
         self._stats.rotations += self._try_rotation(lambda: self._archive.close(file))
         file.reopen()
         file.catch_up()

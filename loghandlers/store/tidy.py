@@ -15,22 +15,14 @@ Locking = Callable[[], AbstractContextManager[object]]
 
 def tidy(paths: LogPaths, options: StoreOptions, locked: Locking) -> None:
     """Call this without the lock. `locked` takes it for a moment."""
-    under_way = set()
-    for path, purpose, abandoned in owners.list_scratch(paths):
-        if abandoned:
-            files.discard(path)
-        else:
-            under_way.add(purpose)
+    under_way = owners.clear_litter(paths)
     archive = archive_for(paths, options)
-    if isinstance(archive, Numbered) or not (options.backups or options.use_gzip):
+    if isinstance(archive, Numbered) or not options.tends_closed_files:
         return
-    kept = archive.closed()
-    if options.backups:
-        for closed in kept[: -options.backups]:
-            closed.remove()
-        kept = kept[-options.backups :]
-    for closed in kept if options.use_gzip else ():
-        if os.path.exists(closed.plain) and _purpose(closed) not in under_way:
+    for closed in archive.closed()[: -options.backups] if options.backups else ():
+        closed.remove()
+    for closed in archive.closed(plain_only=True) if options.use_gzip else ():
+        if _purpose(closed) not in under_way:
             _compress(closed, paths, options, locked)
 
 

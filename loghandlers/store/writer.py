@@ -260,7 +260,7 @@ class Writer:
 
     def _finish_files(self, publish: bool) -> None:
         log = self._log
-        log.room.needs_tidying |= self._options.use_gzip or self._options.backups > 0
+        log.room.needs_tidying |= self._options.tends_closed_files
         if publish:
             try:
                 with log.locked(self._timeout):

@@ -3,10 +3,14 @@
 import fcntl
 import os
 import re
+import time
 from contextlib import contextmanager
+
+import pytest
 
 import loghandlers
 from loghandlers.store import owners
+from loghandlers.store.mounts import mount_of
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Snapshot
 from tests import audit
@@ -31,6 +35,19 @@ class Writer:
             row = {"writer": self.name, "n": self.count, "text": TEXT, **more}
             self._logger.info("row", extra={**row, **self._timing()})
             self.count += 1
+        return self
+
+    @property
+    def takes_shortcut(self):
+        return self.handler._writer_for(None)._shortcut is not None
+
+    def warm_up(self, **more):
+        """Log two records, after which the next can take the shortcut."""
+        folder = os.path.dirname(self.log(**more).handler.baseFilename)
+        if not (mount_of(folder).local and os.stat(folder).st_ctime_ns % 10**9):
+            pytest.skip("the temporary folder is on no local disk with fine time stamps")
+        time.sleep(0.021)
+        assert self.log(**more).takes_shortcut
         return self
 
     def close(self):

@@ -37,7 +37,7 @@ def interrupted(work, point, action):
     sys.setprofile(profile)
     try:
         work()
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, RuntimeError, TimeoutError):  # from `action`
         return True
     finally:
         sys.setprofile(None)

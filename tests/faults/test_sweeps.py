@@ -35,6 +35,7 @@ class Scene:
     batched: bool = False
     locked_out: bool = False
     joins: bool = False  # the victim's first look at the log is swept too
+    warm: bool = False  # the victim takes the shortcut
     looks_fail: bool = False  # EIO strikes `stat`, `read` and their like too
 
 
@@ -43,6 +44,7 @@ STAMPED = ("csv", "trace", "timeline")
 SCENES = {
     "first write": Scene(("csv", "timeline"), old=0, joins=True),
     "write": Scene(joins=True, looks_fail=True),
+    "shortcut": Scene(rows=2, warm=True, looks_fail=True),
     "synced write": Scene(("trace",), {"fsync": True}, old=0),
     "batch": Scene(rows=4, batched=True),
     "rotation": Scene(options=EACH_ROW),
@@ -75,7 +77,7 @@ class Play:
         if scene.spilled:
             with held(kind, folder, lock):
                 self.log_rows(self.writer("spilled", lock_timeout=0), scene.spilled).close()
-        self.sure = ids("old", scene.old) + ids("spilled", scene.spilled)
+        self.sure = ids("old", scene.old) + ids("spilled", scene.spilled) + ids("warm", 2 * scene.warm)
 
     def writer(self, name, **options):
         return Writer(self.kind, self.folder, name, lock=self.lock, **self.scene.options, **options)
@@ -88,7 +90,11 @@ class Play:
     def victim(self):
         options = {"flush_interval": 3600} if self.scene.batched else {}
         victim = self.writer("victim", lock_timeout=0 if self.scene.locked_out else 5, **options)
-        if not (self.scene.joins or self.scene.locked_out or self.cold):
+        if self.scene.warm:
+            victim.name = "warm"
+            victim.warm_up()
+            victim.name, victim.count = "victim", 0
+        elif not (self.scene.joins or self.scene.locked_out or self.cold):
             with victim.handler._writer_for(None)._log.locked(5):
                 pass
         return victim
@@ -163,9 +169,10 @@ def cases(faults):
     ):
         for (place, kind), lock in itertools.product(enumerate(scene.kinds), LOCKS):
             its_kind = fault == KILL or place == (row + column) % len(scene.kinds)
-            its_lock = lock == LOCKS[(row // 2 + column + place) % 2]
+            its_lock = scene.warm or lock == LOCKS[(row // 2 + column + place) % 2]
             its_scene = fault not in (ENOSPC, SHORT) or name in (
                 "write",
+                "shortcut",
                 "numbered with gzip",
                 "fold that widens",
             )
