@@ -125,7 +125,7 @@ def throw(kind):
     raise kind
 
 
-@pytest.mark.parametrize("kind", ["csv", "trace"])
+@pytest.mark.parametrize("kind", ["csv", pytest.param("trace", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("event", ["a record", KeyboardInterrupt, RuntimeError, TimeoutError])
 def test_a_signal_handler_may_log_or_raise_at_any_point(kind, lock, event, tmp_path):
     def sweep():

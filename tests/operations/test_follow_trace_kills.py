@@ -11,6 +11,8 @@ from tests.faults.inject import EIO, FULL, KILL, SHORT_KILL, sweep
 from tests.horovod import BASE, expected_slices, timeline, workload
 from tests.traces import parts_of, slices
 
+pytestmark = pytest.mark.slow
+
 FIRST_RUN = list(workload(2))[:-1]  # its last pair stays open
 LATER = BASE + 10**9
 

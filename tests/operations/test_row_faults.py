@@ -11,6 +11,8 @@ from loghandlers import LogFileError, merge_rows, remove_rows
 from tests.faults.inject import EIO, FULL, KILL, SHORT_KILL, sweep
 from tests.row_logs import numbered, numbers_in, visible, write_rows
 
+pytestmark = pytest.mark.slow
+
 
 def copies_of(model, steps):
     """Each step, with a fresh copy of the folder `model`."""

@@ -9,6 +9,8 @@ from loghandlers.operations import follower
 from loghandlers.operations.summary import ranked_spans, summarize_spans
 from tests.horovod import timeline, workload
 
+pytestmark = pytest.mark.slow
+
 
 def follow(path):
     handler = RotatingTimelineHandler(path.with_suffix(""))
