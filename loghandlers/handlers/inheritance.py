@@ -2,7 +2,6 @@
 
 import logging
 import logging.handlers
-import multiprocessing
 import pickle
 from collections.abc import Iterator
 from contextlib import suppress
@@ -106,6 +105,8 @@ class Carrier:
 
 def offer_to_children() -> None:
     """The one use of multiprocessing's private API: each Process gets a copy of its parent's `_config`."""
+    import multiprocessing
+
     with suppress(AttributeError, TypeError):
         multiprocessing.current_process()._config["loghandlers"] = Carrier()  # type: ignore[attr-defined]
 

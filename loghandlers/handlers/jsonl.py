@@ -1,7 +1,6 @@
 """JSONLinesHandler."""
 
 import codecs
-import dataclasses
 import logging
 from typing import Unpack
 
@@ -47,7 +46,7 @@ class JSONLinesHandler(SharedHandler):
         checks.one_of("newline", newline, (None, "", "\n", "\r", "\r\n"))
         store = store_options(options)
         numbered = bool(options.get("maxBytes") and store.backups and not options.get("when"))
-        super().__init__(path, dataclasses.replace(store, numbered=numbered), options)
+        super().__init__(path, store._replace(numbered=numbered), options)
         self._format = JSONLinesFormat(
             self._reporter, encoding=encoding, errors=errors, terminator=terminator, newline=newline
         )

@@ -1,9 +1,9 @@
 """What happens to handlers when their process forks or ends."""
 
 import atexit
-import multiprocessing.util
 import os
 import weakref
+from functools import cache
 from typing import TYPE_CHECKING
 
 from loghandlers.handlers import inheritance
@@ -19,6 +19,7 @@ _handlers: "weakref.WeakSet[SharedHandler]" = weakref.WeakSet()
 
 def register(handler: "SharedHandler") -> None:
     _handlers.add(handler)
+    _hook_into_multiprocessing()
     inheritance.offer_to_children()
 
 
@@ -36,13 +37,18 @@ def _at_exit() -> None:
         handler.close()
 
 
-def _at_exit_of_child(_: object = None) -> None:
-    """A multiprocessing child runs no atexit hooks, but its own. It clears those that it was forked with."""
-    multiprocessing.util.Finalize(None, _at_exit, exitpriority=-100)
+@cache
+def _hook_into_multiprocessing() -> None:
+    """Its children run no atexit hooks, but its own. Each clears those that it was forked with."""
+    from multiprocessing import util  # with the first handler: a program that only reads is spared it
+
+    def hook(_: object = None) -> None:
+        util.Finalize(None, _at_exit, exitpriority=-100)
+
+    hook()
+    util.register_after_fork(_at_exit, hook)
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 atexit.register(_at_exit)
-_at_exit_of_child()
-multiprocessing.util.register_after_fork(_at_exit, _at_exit_of_child)

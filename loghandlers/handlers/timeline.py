@@ -1,6 +1,5 @@
 """RotatingTimelineHandler."""
 
-import dataclasses
 import logging
 import os
 import threading
@@ -51,9 +50,7 @@ class RotatingTimelineHandler(EventHandler):
         max_age = checks.seconds("max_age", max_age)
         store = store_options({"maxBytes": _DEFAULT_MAX_BYTES, **options})
         policies = (*store.policies, ByHour(), *([ByAge(max_age)] if max_age else []))
-        super().__init__(
-            path, dataclasses.replace(store, policies=policies, max_age=max_age), options, counters
-        )
+        super().__init__(path, store._replace(policies=policies, max_age=max_age), options, counters)
         self._format = TimelineFormat(self._reporter)
         self._start_following()
 

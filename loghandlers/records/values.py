@@ -6,8 +6,8 @@ import enum
 import math
 import numbers
 import os
+import sys
 from collections.abc import Mapping, Sequence, Set
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pythonjsonlogger import defaults
@@ -180,7 +180,7 @@ class JSONConverter(Converter):
 def _as_scalar(value: object) -> int | float | str:
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, Decimal):
+    if isinstance(value, getattr(sys.modules.get("decimal"), "Decimal", ())):  # imported by whoever has one
         return _decimal(value)
     if isinstance(value, numbers.Real):
         return int(value) if isinstance(value, numbers.Integral) else float(value)
@@ -197,7 +197,7 @@ def _as_scalar(value: object) -> int | float | str:
     return str.__str__(str(value))
 
 
-def _decimal(value: Decimal) -> float | str:
+def _decimal(value: Any) -> float | str:
     """A number, unless that would lose digits."""
     number = float(value)
-    return number if not value.is_finite() or Decimal(repr(number)) == value else str(value)
+    return number if not value.is_finite() or type(value)(repr(number)) == value else str(value)

@@ -1,20 +1,17 @@
 """How a log is stored."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from loghandlers.store.permissions import Permissions
 from loghandlers.store.policies import Policy
 
-_DEFAULT_PERMISSIONS = Permissions()
 
-
-@dataclass(frozen=True)
-class StoreOptions:
+class StoreOptions(NamedTuple):
     lock: str = "auto"  # "flock", "soft", "auto", or "both" for an operation
     lock_timeout: float = 5.0
     lock_folder: str | None = None
     spill_folder: str | None = None
-    permissions: Permissions = _DEFAULT_PERMISSIONS
+    permissions: Permissions = Permissions()
     fsync: bool = False
     flush_interval: float = 0.0
     policies: tuple[Policy, ...] = ()

@@ -1,9 +1,8 @@
 """When a file is due for rotation. A policy sees only what all the file's writers share."""
 
 import datetime as dt
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 HOUR_MICROS = 3_600_000_000
 _SECONDS = {"S": 1, "M": 60, "H": 3600, "D": 86_400}
@@ -19,30 +18,26 @@ class Policy(Protocol):
         """
 
 
-@dataclass(frozen=True)
-class BySize:
+class BySize(NamedTuple):
     max_bytes: int
 
     def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
         return size > self.max_bytes
 
 
-@dataclass(frozen=True)
-class ByAge:
+class ByAge(NamedTuple):
     seconds: float
 
     def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
         return now - opened >= self.seconds
 
 
-@dataclass(frozen=True)
 class ByHour:
     def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
         return coming // HOUR_MICROS > latest // HOUR_MICROS
 
 
-@dataclass(frozen=True)
-class ByCalendar:
+class ByCalendar(NamedTuple):
     """At a time of day, on every `interval`th day or `weekday` (0 is Monday)."""
 
     weekday: int | None
