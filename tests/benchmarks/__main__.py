@@ -10,12 +10,13 @@ import platform
 import sys
 import time
 
-from tests.benchmarks import ageing, bulk, gluster, imports, rates
+from tests.benchmarks import ageing, bulk, costs, gluster, imports, rates
 from tests.benchmarks.audits import AuditError
 from tests.benchmarks.rounds import FULL, QUICK
 
 CASES = {
     "rates": rates.default_and_batched,
+    "costs": costs.one_call,
     "crowd": rates.crowd,
     "soft": rates.soft_lock,
     "gluster": gluster.soft_lock,
