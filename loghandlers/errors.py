@@ -46,19 +46,22 @@ def blaming(path: str) -> Iterator[None]:
 class Reporter:
     """Says each cause of trouble once, on stderr: `logging` and `warnings` may lead back to us."""
 
-    _MOST_CAUSES = 100  # causes that vary with the data must not flood stderr or memory
+    # Causes that vary with the data must neither flood stderr nor crowd out trouble of another kind.
+    _MOST_OF_A_KIND = 20
 
     def __init__(self, subject: str = "") -> None:
         self._prefix = f"loghandlers: {subject}: " if subject else "loghandlers: "
-        self._said: set[object] = set()
+        self._said: dict[str, set[object]] = {}  # by kind: the function that speaks
 
     def say(self, text: str, cause: object = None) -> None:
         """Print `text`, unless its `cause` (by default the text itself) was said before."""
         cause = cause or text
-        if cause in self._said or len(self._said) >= self._MOST_CAUSES:
+        said = self._said.setdefault(sys._getframe(1).f_code.co_qualname, set())
+        if cause in said or len(said) >= self._MOST_OF_A_KIND:
             return
-        self._said.add(cause)
-        line = f"{self._prefix}{text}\n"
+        said.add(cause)
+        last = " (no more of this kind will be said)" if len(said) == self._MOST_OF_A_KIND else ""
+        line = f"{self._prefix}{text}{last}\n"
         try:
             sys.stderr.write(line)
             sys.stderr.flush()

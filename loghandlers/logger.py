@@ -1,5 +1,6 @@
 """An adapter on the ordinary logger: no message needed, any key, bound values and spans."""
 
+import inspect
 import logging
 from collections.abc import Mapping, MutableMapping
 from typing import Any
@@ -22,6 +23,8 @@ class RowLogger(logging.LoggerAdapter[logging.Logger]):
 
     def span(self, name: str, /, *, track: str | None = None, level: int = logging.INFO, **args: Any) -> Span:
         """Time a `with` block or a function as one event. An exception adds `error` to its args."""
+        if type(name) is not str and inspect.isroutine(name):
+            raise TypeError(f'a span needs a name; write @log.span("{name.__name__}")')
         return Span(self.logger, name, track, level, {**self._bound, **args} if self._bound else args)
 
     def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[Any, MutableMapping[str, Any]]:

@@ -7,6 +7,7 @@ import logging
 import sys
 import time
 from collections.abc import AsyncIterator, Callable, Generator
+from threading import get_ident
 from types import FrameType, TracebackType
 from typing import Any, Self, TypeVar, cast
 
@@ -43,25 +44,24 @@ class Span:
         self._level = level
         self._row = row
         self._own_lane = own_lane
-        self._entered: list[tuple[object, int] | None] = []
+        self._entered: list[tuple[int, object, int | None]] = []  # thread, owner of the lane, start
 
     def __enter__(self) -> Self:
         if not self._logger.isEnabledFor(self._level):
-            self._entered.append(None)
+            self._entered.append((get_ident(), None, None))
             return self
         owner = self if self._own_lane else _current_task()
         if owner is not None:
             _open_lane(owner)
-        self._entered.append((owner, time.time_ns() // 1000))
+        self._entered.append((get_ident(), owner, time.time_ns() // 1000))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        entered = self._entered.pop()
-        if entered is None:
+        _, owner, start = self._entered.pop() if len(self._entered) == 1 else self._leave()
+        if start is None:
             return
-        owner, start = entered
         event: Row = {"ph": "X", "ts": start, "dur": max(time.time_ns() // 1000 - start, 0)}
         if owner is not None:
             event[STRAND] = f"task {_close_lane(owner)}"
@@ -71,6 +71,12 @@ class Span:
         extra = extra_for({**self._row, "error": error} if failed else self._row.copy())
         extra[TRACE_EVENT] = event
         self._log(extra, sys._getframe(1))
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: Any) -> None:
+        self.__exit__(*exception)
 
     def __call__(self, function: Function) -> Function:
         """Each call gets a span of its own. A generator's lasts until it ends, in a lane of its own."""
@@ -102,6 +108,13 @@ class Span:
         )
         wrapper: Any = next((wrapper for fits, wrapper in wrappers if fits(function)), call)
         return cast(Function, functools.wraps(function)(wrapper))
+
+    def _leave(self) -> tuple[int, object, int | None]:
+        """Threads or tasks share this object, so the latest entry need not be ours."""
+        ours, entries = (get_ident(), _current_task()), self._entered[::-1]
+        entry = next((entry for entry in entries if entry[:2] == ours), entries[0])
+        self._entered.remove(entry)
+        return entry
 
     def _log(self, extra: dict[str, Any], caller: FrameType) -> None:
         logger, code = self._logger, caller.f_code

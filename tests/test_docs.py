@@ -1,7 +1,9 @@
 """The manual's code runs, and its links and option tables are true."""
 
 import inspect
+import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +11,10 @@ from pathlib import Path
 import pytest
 
 import loghandlers
+from loghandlers.cli.main import main
 from loghandlers.handlers.options import FileOptions
+from tests import horovod
+from tests.row_logs import write_rows
 
 PROJECT = Path(__file__).resolve().parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -45,3 +50,23 @@ def test_every_option_is_in_the_manual():
     assert [
         name for name in [*own, *FileOptions.__annotations__] if not re.search(rf"[`(]{name}\b", manual)
     ] == []
+
+
+def test_the_examples_of_the_commands_run(tmp_path, monkeypatch, capsys):
+    """All but those that never end."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOROVOD_TIMELINE", "horovod.json")
+    subprocess.run([sys.executable, "-m", "loghandlers", "demo", "run"], capture_output=True, check=True)
+    trace = horovod.timeline(horovod.workload(2))
+    for name in "horovod.json", "profiles/a.json":
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_bytes(trace)
+    for name in "log/jobs.1.tab", "results/a.csv", "run/metrics.0.csv":
+        write_rows(name, [{"return_code": 0, "time": 1, "loss": 0.5, "lr": 0.1}])
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    commands = re.findall(r"^(?:\$ )?loghandlers (\w+ .*)", manual, re.M)
+    assert len(commands) > 10
+    for command in commands:
+        arguments = shlex.split(os.path.expandvars(command))
+        if "--follow" not in arguments:
+            assert main([*arguments, *["--once"] * (arguments[0] == "follow")]) == 0, capsys.readouterr().err

@@ -5,6 +5,7 @@ import logging.handlers
 import queue
 
 import pytest
+from pythonjsonlogger.json import JsonFormatter
 
 import loghandlers
 from tests.audit import csv_rows
@@ -101,3 +102,36 @@ def test_a_span_asks_for_its_level_at_each_use(log_to, keeper):
     log.setLevel(logging.DEBUG)
     work()
     assert [record.levelno for record in keeper.buffer] == [logging.DEBUG]
+
+
+@pytest.mark.parametrize("formatter", [None, JsonFormatter()])
+def test_a_filter_can_delete_a_value(formatter, log_to, tmp_path):
+    handler = loghandlers.CSVRowHandler(tmp_path / "m.csv", exclude=["message"])
+    handler.setFormatter(formatter)
+    log = log_to(handler)
+    log.logger.addFilter(lambda record: not delattr(record, "secret"))
+    log.info(extra={"name": "a", "secret": 1, "n": 2})
+    assert csv_rows(tmp_path / "m.csv") == [{"name": "a", "n": "2"}]
+
+
+def test_tasks_may_share_a_span_object(log_to, keeper):
+    span = log_to(keeper).span("shared")
+
+    async def work(turns):
+        async with span:
+            for _ in range(turns):
+                await asyncio.sleep(0.001)
+
+    async def main():
+        first = asyncio.create_task(work(2))
+        await asyncio.sleep(0.001)
+        await asyncio.gather(first, work(4))
+
+    asyncio.run(main())
+    first, second = (record.trace_event for record in keeper.buffer)
+    assert first["ts"] < second["ts"]
+
+
+def test_a_decorator_without_its_name_is_refused(log_to):
+    with pytest.raises(TypeError, match=r'write @log.span\("sorted"\)'):
+        log_to().span(sorted)

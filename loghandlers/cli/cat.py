@@ -1,6 +1,7 @@
 """Print logs as one table or as JSON lines, with their rotated and compressed files, in order."""
 
 import argparse
+import select
 import sys
 import time
 from collections.abc import Iterator
@@ -103,6 +104,8 @@ def _entries(log: str, format: Format) -> Iterator[Entry]:
 def _follow(paths: list[str], name: str | None) -> None:
     reporter = Reporter()
     while not (logs := find_tables(paths, missing_ok=True)):
+        if traces := list(filter(holds_events, find_logs(paths, missing_ok=True))):
+            raise LogFileError("this is a trace, and --follow is for CSV and JSON lines", traces[0])
         reporter.say(f"waiting for rows in {', '.join(paths)}")
         time.sleep(_POLL_SECONDS)
     output = _Output(logs, name)
@@ -117,5 +120,15 @@ def _follow(paths: list[str], name: str | None) -> None:
                     for entry, _count in entries_for(output.format, batch):
                         output.write(entry)
             sys.stdout.buffer.flush()
-            time.sleep(_POLL_SECONDS)
+            _pause()
         logs = find_tables(paths, missing_ok=True)
+
+
+def _pause() -> None:
+    """An idle log gives no write that would find the pipe closed."""
+    time.sleep(_POLL_SECONDS)
+    if hasattr(select, "poll"):
+        watch = select.poll()
+        watch.register(1, select.POLLERR)
+        if any(events & select.POLLERR for _, events in watch.poll(0)):
+            raise BrokenPipeError

@@ -5,7 +5,8 @@ The exit status is 0 if nothing is left to mend, 1 if something is, and 2 if a f
 
 import argparse
 
-from loghandlers.operations.check import check
+from loghandlers.cli.progress import progress
+from loghandlers.operations.check import check_with_progress
 
 EXAMPLES = """\
 loghandlers check run
@@ -19,8 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = check(args.paths, repair=args.repair)
-    left = check(args.paths) if args.repair and found else found
+    with progress("checking", "records") as advance:
+        found = check_with_progress(args.paths, args.repair, advance)
+        left = check_with_progress(args.paths, False, advance) if args.repair and found else found
     for finding in found:
         if finding not in left:
             print(f"repaired {finding}")

@@ -8,6 +8,7 @@ import os
 import shlex
 
 from loghandlers.operations.demo import RANKS, STEPS, run_demo
+from loghandlers.store.paths import refuse_url
 
 EXAMPLES = """\
 loghandlers demo
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    refuse_url("DIRECTORY", args.directory)
     run_demo(os.path.abspath(args.directory))
     table, trace, timeline, lines = (
         os.path.join(args.directory, name) for name in ("metrics.csv", "trace.json", "timeline", "log.jsonl")

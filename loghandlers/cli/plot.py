@@ -21,10 +21,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", required=True, metavar="IMAGE", help="a .png or .svg file to write")
     parser.add_argument(
-        "-x", metavar="COLUMN", help="the column to draw against (default: step, epoch or time)"
+        "-x", metavar="COLUMN", help="the column to draw against (default: such as step or time)"
     )
     parser.add_argument(
-        "-y", action="extend", nargs="+", default=[], metavar="COLUMN", help="metrics to draw (default: all)"
+        "-y",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="metrics to draw (default: the first 12)",
     )
 
 

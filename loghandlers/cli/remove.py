@@ -8,7 +8,7 @@ from typing import Any
 
 from loghandlers.cli.progress import progress
 from loghandlers.formats.jsontext import dumps
-from loghandlers.operations.remove_rows import remove_rows
+from loghandlers.operations.remove_rows import prune
 
 EXAMPLES = """\
 loghandlers remove results.csv --where 'return_code!=0'
@@ -25,6 +25,8 @@ _OPERATORS = {
     ">": operator.gt,
 }
 _CONDITION = re.compile(rf"(.+?)({'|'.join(_OPERATORS)})(.*)", re.DOTALL)
+_QUOTED = re.compile(r"(['\"])(.*)\1", re.DOTALL)
+_SLIP = re.compile(r"^[=<>!]|(\s(and|or)\s|&|\|).*[=<>]", re.I)
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+|\d+,(?!\d{3}$)\d+|0,\d+)(e[+-]?\d{1,4})?", re.A | re.I)
 
 
@@ -45,13 +47,14 @@ def run(args: argparse.Namespace) -> int:
     seen = 0
     with progress("removing", "rows") as advance:
 
-        def where(row: dict[str, Any]) -> bool:
+        def where(row: dict[str, Any], decimal: str) -> bool:
             nonlocal seen
             seen += 1
             advance(1)
-            return all([condition.holds(row) for condition in conditions])  # noqa: C419 (each must see it)
+            verdicts = [condition.holds(row, decimal) for condition in conditions]  # each must see the row
+            return all(verdicts)
 
-        count = remove_rows(args.path, where)
+        count = prune(args.path, where)
     for condition in conditions:
         if seen and not condition.found_column:
             raise ValueError(f"{args.path}: no row has the column {condition.column!r}; check its spelling")
@@ -67,6 +70,12 @@ class _Condition:
         if not match:
             raise ValueError(f"--where {text!r} is not a condition; write it as 'COLUMN!=VALUE'")
         self.column, self._text = match[1].strip(), match[3].strip()
+        if quoted := _QUOTED.fullmatch(self._text):
+            self._text = quoted[2]
+        elif _SLIP.search(self._text):  # with != it would match every row
+            raise ValueError(
+                f"--where {text!r} is not one comparison; repeat --where for each, or put the value in quotes"
+            )
         self._compare = _OPERATORS[match[2]]
         self._orders = self._compare not in (operator.eq, operator.ne)
         self._number = _number(self._text)
@@ -74,14 +83,17 @@ class _Condition:
             raise ValueError(f"--where {text!r} needs a number after {match[2]}")
         self.found_column = False
 
-    def holds(self, row: dict[str, Any]) -> bool:
+    def holds(self, row: dict[str, Any], decimal: str) -> bool:
         if self.column not in row:
             return False
         self.found_column = True
         cell = row[self.column]
         text = cell.strip() if isinstance(cell, str) else dumps(cell)
-        if self._number is not None and (number := _number(text)) is not None:
+        spelled = text.replace(",", ".") if decimal == "," else text
+        if self._number is not None and (number := _number(spelled)) is not None:
             return bool(self._compare(number, self._number))
+        if text.lower() in ("true", "false"):  # Python, JSON and spreadsheets each have their own case
+            return not self._orders and bool(self._compare(text.lower(), self._text.lower()))
         return not self._orders and bool(self._compare(text, self._text))
 
 

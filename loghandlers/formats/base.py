@@ -109,6 +109,10 @@ class Format(ABC):
         The cost must not grow with the bytes before `known.boundary`. `coming` is what waits to be written.
         """
 
+    def for_records_of(self, settings: dict[str, Any]) -> "Format":
+        """This format, or a copy that keeps all of the records of a writer with these settings."""
+        return self
+
     def time_of(self, entry: Entry) -> int:
         """When the entry ends, in microseconds since the epoch, if the format knows."""
         return 0

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from loghandlers.errors import LogFileError, RecordRefused, Reporter
 from loghandlers.formats.base import Content, Entry, Format, Known, Layout, Reshaped, Survey
-from loghandlers.formats.encoding import codec_and_bom, detect
+from loghandlers.formats.encoding import UNDECODED, codec_and_bom, detect
 from loghandlers.formats.tails import is_json_object, lines_backwards
 from loghandlers.limits import MAX_RECORD_BYTES
 
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
+_SAMPLE_BYTES = 1 << 15
 
 
 class JSONLinesLayout(Layout):
@@ -98,11 +99,18 @@ class JSONLinesFormat(Format):
         return Survey(layout, next(ends, floor))
 
     def _layout_of(self, content: Content) -> JSONLinesLayout:
-        """PowerShell saves UTF-16, which lines in any other encoding would ruin."""
-        found, mark = detect(content.read(4, 0), "utf-8")
-        if not mark or found in (None, "utf-8", codec_and_bom(self.settings["encoding"])[0]):
-            return self._layout
-        return JSONLinesLayout(self.reporter, **self.settings | {"encoding": found})
+        """PowerShell and editors save in encodings that lines in any other would ruin, and with CRLF."""
+        sample, settings = content.read(min(_SAMPLE_BYTES, content.size), 0), dict(self.settings)
+        wanted = codec_and_bom(settings["encoding"])[0]
+        found, mark = detect(sample[:4], "utf-8")
+        if mark and found not in ("utf-8", wanted):
+            settings["encoding"] = found
+        elif wanted == "utf-8" and UNDECODED.search(sample.decode(errors="surrogateescape")[:-3]):
+            settings |= {"encoding": "ascii", "errors": None}  # with JSON's escapes, that fits any of them
+        first_line = sample.decode(settings["encoding"], "replace").partition("\n")[0]
+        if first_line.endswith("}\r") and settings["terminator"] == "\n" and not settings["newline"]:
+            settings["terminator"] = "\r\n"
+        return self._layout if settings == self.settings else JSONLinesLayout(self.reporter, **settings)
 
 
 def _is_record(line: str) -> bool:

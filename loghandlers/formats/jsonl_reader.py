@@ -58,6 +58,7 @@ class JSONLinesReader:
         self._codec, self.preamble = detect(stream.read(_BLOCK_BYTES), encoding)
         self._line = 1
         self.offset = len(self.preamble)  # where the lines that were read to the end stop
+        self.is_torn = False  # whether a tail after them was skipped
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for lines in self.blocks():
@@ -86,6 +87,8 @@ class JSONLinesReader:
         self.offset = stream.tell() - len(to_bytes(tail, decoder.codec)) - len(decoder.dangling)
         if not self._cut and not _is_torn(tail):
             yield self._lines(tail + "\n", decoder.codec)
+        else:
+            self.is_torn = bool(tail.strip())
 
     def _lines(self, text: str, codec: str) -> Lines:
         refuse_undecoded(text, codec, self._line)

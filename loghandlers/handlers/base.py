@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import sys
 import threading
 from collections.abc import Mapping
 from typing import Any
@@ -55,6 +56,12 @@ class SharedHandler(logging.Handler):
     def baseFilename(self) -> str:
         """The open file that this thread writes to."""
         return self._path_for(self._context.place(), threading.current_thread().name)
+
+    def setFormatter(self, fmt: logging.Formatter | None) -> None:
+        """`basicConfig` offers a formatter unasked. It would rename spans, and turn JSON lines into text."""
+        is_default = getattr(fmt, "_fmt", None) is logging.BASIC_FORMAT
+        if not (is_default and sys._getframe(1).f_code.co_name == "basicConfig"):
+            super().setFormatter(fmt)
 
     def handle(self, record: logging.LogRecord) -> Any:
         """As in the base class, but without its lock: each writer has its own."""
@@ -190,4 +197,9 @@ class SharedHandler(logging.Handler):
             raise ValueError(f"{path.option}: {path.fixed_start} is a folder; name a file in it")
         else:
             folder = LogPaths(path.fixed_start).folder
+        if path.option == "filename" and path.label.lower().endswith(".gz"):
+            raise ValueError(
+                f"filename: {path.label} would not be compressed; leave out the .gz, and set use_gzip=True "
+                "with maxBytes or when"
+            )
         checks.folder(path.option, os.path.abspath(folder), self._store.permissions)

@@ -4,6 +4,7 @@ import codecs
 import datetime as dt
 import math
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, TypeVar
 
@@ -58,7 +59,9 @@ def many(name: str, value: object, check: Callable[[str, object], T]) -> list[T]
     if isinstance(value, Set):
         value = sorted(value, key=str)
     if isinstance(value, str | bytes) or not isinstance(value, Sequence):
-        raise _wrong_type(name, value, f"a list, such as [{value!r}]")
+        parts = [part.strip() for part in str(value).split(",")]
+        example = [int(part) if check is count and part.isdecimal() else part for part in parts]
+        raise _wrong_type(name, value, f"a list, such as {example!r}")
     # By index, since that is when dictConfig's lists resolve `ext://`.
     return [check(f"each of {name}", value[index]) for index in range(len(value))]
 
@@ -89,14 +92,15 @@ def file_mode(name: str, value: object) -> int | None:
         except ValueError:
             raise ValueError(f'{name}={value!r} is not octal; write it as 0o664 or "664"') from None
     if (mode := count(name, value)) > 0o777:
-        raise ValueError(f'{name}={mode} is {mode:#o}, which is no file mode; write it as 0o664 or "664"')
+        meant = str(mode) if re.fullmatch("[0-7]{3}", str(mode)) else "664"
+        raise ValueError(f'{name}={mode} is {mode:#o}, which is no file mode; write 0o{meant} or "{meant}"')
     return mode
 
 
 def owner(name: str, value: object) -> tuple[int, int] | None:
     if value is None:
         return None
-    names = many(name, value, text)
+    names = [value] if isinstance(value, str) else many(name, value, text)
     if len(names) != 2:
         raise ValueError(f"{name} must be [user, group], not {value!r}")
     if os.name != "posix":

@@ -65,7 +65,7 @@ class CSVRowHandler(SharedHandler):
         row = self._full_row(record, row)
         cells = plain_row(row, self._reporter)
         if cells is not row:
-            cells = self._context.without_excluded(flatten(cells))
+            cells = self._context.without_excluded(flatten(cells, self._reporter))
         if self._formats:
             apply_formats(cells, self._formats, self._reporter)
         return cells or None

@@ -2,11 +2,13 @@
 
 import codecs
 import logging
+import os
+from contextlib import suppress
 from typing import Unpack
 
 from pythonjsonlogger.core import BaseJsonFormatter
 
-from loghandlers.errors import RecordRefused
+from loghandlers.errors import LogFileError, RecordRefused
 from loghandlers.formats.base import Entry
 from loghandlers.formats.jsonl import JSONLinesFormat
 from loghandlers.formats.jsontext import dumps
@@ -14,10 +16,13 @@ from loghandlers.handlers import checks
 from loghandlers.handlers.base import SharedHandler
 from loghandlers.handlers.options import FileOptions, StrPath, refuse_unknown, store_options
 from loghandlers.handlers.template import Template
+from loghandlers.limits import MAX_COLUMNS
 from loghandlers.records.context import time_of
 from loghandlers.records.formatters import text_by, tracebacks_of
 from loghandlers.records.rows import TRACE_EVENT, message_of, row_of
-from loghandlers.records.values import plain_row
+from loghandlers.records.values import TOO_MANY_KEYS, plain_row
+from loghandlers.store.note import read_note
+from loghandlers.store.paths import LogPaths
 
 
 class JSONLinesHandler(SharedHandler):
@@ -44,6 +49,7 @@ class JSONLinesHandler(SharedHandler):
         encoding = checks.encoding("encoding", encoding)
         terminator = checks.text("terminator", terminator) or "\n"
         checks.one_of("newline", newline, (None, "", "\n", "\r", "\r\n"))
+        _refuse_other_logs(path)
         store = store_options(options)
         numbered = bool(options.get("maxBytes") and store.backups and not options.get("when"))
         super().__init__(path, store._replace(numbered=numbered), options)
@@ -76,7 +82,21 @@ class JSONLinesHandler(SharedHandler):
             "message": message_of(record),
             **plain_row(own, self._reporter),
         }
-        return dumps(context.without_excluded(row) if context.exclude else row)
+        if context.exclude:
+            row = context.without_excluded(row)
+        if len(row) > MAX_COLUMNS:
+            raise RecordRefused(TOO_MANY_KEYS)
+        return dumps(row)
+
+
+def _refuse_other_logs(path: Template) -> None:
+    """A formatter may write any text, so unlike the other handlers we cannot tell from the file itself."""
+    if path.is_fixed:
+        with suppress(OSError, LogFileError):
+            paths = LogPaths(path.fixed_start)
+            kind = read_note(paths).settings.get("format", JSONLinesFormat.name)
+            if kind != JSONLinesFormat.name and os.path.getsize(paths.data):
+                raise ValueError(f"filename: a {kind} handler writes {paths.data}; name another file")
 
 
 def _error_handler(value: object) -> str | None:

@@ -55,6 +55,8 @@ def refuse_unknown(handler: type, options: Mapping[str, Any], shared: type[Commo
         known = sorted({*own, *shared.__annotations__.keys()})
         if name in FileOptions.__annotations__:
             remedy = "it rotates by `max_age`, `maxBytes` and the hour"
+        elif name in ("level", "formatter", "filters"):
+            remedy = "call setLevel, setFormatter or addFilter on the handler"
         elif near := difflib.get_close_matches(name, known, 1):
             remedy = f"did you mean {near[0]!r}?"
         else:

@@ -5,10 +5,10 @@ import re
 import string
 
 from loghandlers.records.launchers import Place
+from loghandlers.store.paths import refuse_url
 
 _NAMES = ("host", "pid", "thread", "rank", "job")
 _NOT_IN_A_NAME = re.compile(r'[/\\\0:*?"<>|\r\n]')
-_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
 
 class Template:
@@ -44,11 +44,7 @@ class Template:
             raise TypeError(f"{option} must be a path, as text or a pathlib.Path, not {path!r}")
         if not text or "\0" in text:
             raise ValueError(f"{option}={text!r} is not a path; name a file or folder")
-        if _URL.match(text):
-            raise ValueError(
-                f"{option}={text!r} is a URL, and object stores can neither lock nor append. "
-                "Log to a local or shared folder, and upload the closed files"
-            )
+        refuse_url(option, text)
         text = os.path.expanduser(text)
         return cls(option, text, "" if os.path.isabs(text) else os.getcwd())
 

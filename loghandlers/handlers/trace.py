@@ -38,7 +38,10 @@ class EventHandler(SharedHandler):
         row = row_of(record)
         if record.exc_info or record.exc_text or record.stack_info:
             row.update(tracebacks_of(record))
-        row = plain_row(self._full_row(record, row), self._reporter)
+        logged = self._full_row(record, row)
+        row = plain_row(logged, self._reporter)
+        if row is not logged:  # objects have become dicts
+            row = self._context.without_excluded(row)
         return self._events.entry(record, self._message(record) or record.name, row)
 
 

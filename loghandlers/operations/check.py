@@ -3,25 +3,27 @@
 import os
 import time
 from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
 from loghandlers.errors import LogFileError, blaming
 from loghandlers.formats.base import Format
 from loghandlers.formats.jsonl import JSONLinesFormat
+from loghandlers.formats.trace.reader import TraceReader
 from loghandlers.formats.trace.writer import TraceFormat
 from loghandlers.operations.logs import Sources, StrPath, find_logs, format_of
 from loghandlers.operations.move_rows import finish_move
-from loghandlers.operations.tables import batches_of
-from loghandlers.operations.traces import readers_of
+from loghandlers.operations.tables import Batch, batches_from, open_reader, spilled_batches
 from loghandlers.store import findings
 from loghandlers.store.archives import Timeline
 from loghandlers.store.exclusive import exclusive, settle
-from loghandlers.store.snapshot import Snapshot
+from loghandlers.store.snapshot import Part, Snapshot
 from loghandlers.store.streams import is_gzip
 from loghandlers.store.tidy import tidy
 
 _SECOND_LOOK_SECONDS = 0.2
+_CUT = "it ends in an unfinished record, which our readers skip; a repair leaves it as it is"
 
 
 class Finding(NamedTuple):
@@ -39,6 +41,13 @@ def check(path: Sources, *, repair: bool = False, lock_timeout: float = 300) -> 
     Each finding has a `path`, a `kind` and a `detail`. All records are read, and damage that no repair
     can mend raises LogFileError.
     """
+    return check_with_progress(path, repair, lambda count: None, lock_timeout)
+
+
+def check_with_progress(
+    path: Sources, repair: bool, advance: Callable[[int], object], lock_timeout: float = 300
+) -> list[Finding]:
+    """`advance` gets the number of records that were just read."""
     sources = [path] if isinstance(path, str | os.PathLike) else path
     logs = list(dict.fromkeys(log for source in sources for log in _logs_at_or_below(source)))
     found = [finding for log in logs for finding in _look_at(log)]
@@ -50,9 +59,9 @@ def check(path: Sources, *, repair: bool = False, lock_timeout: float = 300) -> 
     if repair:
         for log in dict.fromkeys(finding.path for finding in found):
             _repair(log, lock_timeout)
-    for log in logs:
-        _read_through(log)
-    return found
+    torn = {os.path.abspath(finding.path) for finding in found if finding.kind == "torn tail"}
+    cut = [file for log in logs for file in _read_through(log, advance) if file not in torn]
+    return found + [Finding(file, "cut file", _CUT) for file in cut]
 
 
 def _logs_at_or_below(source: StrPath) -> list[str]:
@@ -100,15 +109,28 @@ def _repair(log: str, lock_timeout: float) -> None:
         tidy(shared.paths, shared.options, nullcontext)
 
 
-def _read_through(log: str) -> None:
+def _read_through(log: str, advance: Callable[[int], object]) -> Iterator[str]:
+    """Read every record, and yield the files that are cut though no writer of ours is at work on them."""
     format = format_of(log)
     with Snapshot(log) as snapshot:
-        if isinstance(format, TraceFormat):
-            deque(readers_of(snapshot), maxlen=0)
-        elif not _is_free_text(snapshot, format):
-            for batch in batches_of(snapshot, format):
-                with blaming(log):
-                    deque(batch.dicts(), maxlen=0)
+        if _is_free_text(snapshot, format):
+            return
+        for part in snapshot.parts():
+            is_ours_to_finish = part.path == snapshot.paths.data and snapshot.note.settings
+            with blaming(part.path):
+                if _is_cut(part, format, advance) and not is_ours_to_finish:
+                    yield part.path
+        if not isinstance(format, TraceFormat):
+            deque(map(Batch.row_count, spilled_batches(snapshot, [])), maxlen=0)
+
+
+def _is_cut(part: Part, format: Format, advance: Callable[[int], object]) -> bool:
+    if isinstance(format, TraceFormat):
+        return TraceReader(part.stream, advance).outline.is_cut
+    reader = open_reader(part.path, part.stream, format, cut=part.cut)
+    for batch in batches_from(part.path, reader):
+        advance(sum(1 for _ in batch.dicts()))
+    return reader.is_torn
 
 
 def _is_free_text(snapshot: Snapshot, format: Format) -> bool:

@@ -4,6 +4,7 @@ import datetime as dt
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from loghandlers.operations.metrics import is_number
@@ -13,13 +14,19 @@ Point = tuple[float, float]
 
 _BINS = 1000
 _MOST_POINTS = 8 * _BINS
+_MOST_RESTARTS = 16
+_SHORTEST_RUN = 10  # points; what steps back sooner is in no order at all
 
 
 class Curve:
     def __init__(self) -> None:
+        self.earlier: list[list[Point]] = []  # of runs after which x stepped back
         self._points: list[Point] = []
+        self._last_x: float | None = -math.inf  # None once the rows have proved to be in no order
 
     def add(self, x: float, y: float) -> None:
+        if self._last_x is not None:
+            self._note_restart(x, self._last_x)
         self._points.append((x, y if math.isfinite(y) else math.nan))
         if len(self._points) > _MOST_POINTS:
             self._thin()
@@ -27,6 +34,18 @@ class Curve:
     def points(self) -> list[Point]:
         """From left to right. A value that is not finite is NaN."""
         return sorted(self._points, key=lambda point: point[0])
+
+    def _note_restart(self, x: float, last_x: float) -> None:
+        """One line through two runs would zigzag between them."""
+        self._last_x = x
+        if x >= last_x:
+            return
+        if len(self._points) >= _SHORTEST_RUN and len(self.earlier) < _MOST_RESTARTS:
+            self.earlier.append(self.points())
+            self._points = []
+        else:
+            self._points += chain(*self.earlier)
+            self.earlier, self._last_x = [], None
 
     def _thin(self) -> None:
         """Keep the ends, and each bin's lowest point, highest point and a NaN, so that no spike is lost."""

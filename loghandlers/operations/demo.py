@@ -52,7 +52,10 @@ def configuration(directory: str) -> dict[str, Any]:
 
 def run_demo(directory: str) -> None:
     """The workers configure nothing: they inherit the handlers."""
-    logging.config.dictConfig(configuration(directory))
+    try:
+        logging.config.dictConfig(configuration(directory))
+    except ValueError as error:  # its own text names only the handler
+        raise error.__cause__ or error from None
     spawn = multiprocessing.get_context("spawn")
     workers = [spawn.Process(target=train, args=(rank,), name="trainer") for rank in range(RANKS)]
     for worker in workers:

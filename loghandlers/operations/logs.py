@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 from loghandlers.errors import LogFileError, Reporter
@@ -25,6 +26,8 @@ _FORMATS: dict[str, type[Format]] = {
 }
 _EXTENSIONS = {".csv": "csv", ".tsv": "csv", ".tab": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _LOG_EXTENSIONS = (*_EXTENSIONS, ".json", ".log")
+_OPEN_AT_ONCE = 64
+_HEAD_BYTES = 1 << 16
 _BOOKKEEPING = re.compile(r"\.(?P<log>.+)\.(?P<kind>note|move|spill)")
 
 
@@ -48,6 +51,11 @@ def find_logs(sources: Sources, *, exclude: StrPath | None = None, missing_ok: b
         for real, path in logs.items()
         if target != real and (parent := log_of(real)) != target and parent not in logs
     ]
+
+
+def snapshots_of(logs: list[str]) -> Iterator[Snapshot]:
+    """As the logs are now. There may be more than a process can have open, so late ones wait their turn."""
+    return chain([Snapshot(log) for log in logs[:_OPEN_AT_ONCE]], map(Snapshot, logs[_OPEN_AT_ONCE:]))
 
 
 def natural_key(path: str) -> list[tuple[str, int]]:
@@ -95,7 +103,7 @@ def holds_events(path: StrPath) -> bool:
 
 def _guess_format(path: str, extension: str) -> str:
     with Snapshot(path) as snapshot:
-        head = next((head for part in snapshot.parts() if (head := part.stream.read(1 << 16))), b"")
+        head = next((head for part in snapshot.parts() if (head := part.stream.read(_HEAD_BYTES))), b"")
         spilled = next((header["format"] for header, _ in snapshot.spilled()), None)
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     if not text:
@@ -134,8 +142,19 @@ def _logs_in(folder: str) -> Iterator[str]:
         for name in _names_in(folder):
             path = os.path.join(folder, name)
             known = name.removesuffix(".gz").lower().endswith(_LOG_EXTENSIONS)
-            if (known or os.path.exists(LogPaths(path).note)) and not os.path.isdir(path):
+            noted = os.path.exists(LogPaths(path).note)
+            if not os.path.isdir(path) and (noted or (known and not _is_other_json(path))):
                 yield path
+
+
+def _is_other_json(path: str) -> bool:
+    """True of the `config.json` or the data set that a run's folder may hold too."""
+    if not (path.lower().endswith(".json") and os.path.isfile(path)) or log_of(path):
+        return False
+    with open(path, "rb") as file:
+        head = file.read(_HEAD_BYTES).replace(b"\0", b"")
+    may_be_a_trace = b'"ph"' in head or b'"traceEvents"' in head or not head.strip(b"[] \t\r\n")
+    return not may_be_a_trace and (len(head) < _HEAD_BYTES or head.lstrip().startswith(b"["))
 
 
 def _names_in(folder: str) -> set[str]:

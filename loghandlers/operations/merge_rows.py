@@ -9,7 +9,7 @@ from loghandlers.operations.logs import Sources, StrPath
 from loghandlers.operations.move_rows import move_rows
 from loghandlers.operations.tables import Batch, Row, Watcher, find_tables
 from loghandlers.operations.targets import format_for_new
-from loghandlers.store.paths import LogPaths
+from loghandlers.store.paths import LogPaths, refuse_url
 
 
 def merge_rows(
@@ -46,6 +46,7 @@ def merge_batches(
     lock_timeout: float = 300,
 ) -> int:
     """As `merge_rows`, for a caller who need not have every row parsed."""
+    refuse_url("target", target)
     path = LogPaths(target).data
     if move and overwrite:
         raise ValueError("a move appends to its target, so it cannot also overwrite it; choose one")

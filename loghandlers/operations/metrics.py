@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from loghandlers.formats.csv import Rows
 from loghandlers.operations.logs import format_of
 from loghandlers.operations.tables import Row, batches_of
 from loghandlers.store.snapshot import Snapshot
@@ -19,7 +18,7 @@ def metric_rows(log: str) -> Iterator[Row]:
     absent = ("", format.settings.get("missing", ""))
     with Snapshot(log) as snapshot:
         for batch in batches_of(snapshot, format):
-            decimal = batch.records.dialect.decimal if isinstance(batch.records, Rows) else "."
+            decimal = batch.decimal
             for _, row in batch.dicts():
                 yield {name: None if cell in absent else _typed(cell, decimal) for name, cell in _flat(row)}
 

@@ -8,15 +8,17 @@ from contextlib import contextmanager
 
 from loghandlers.operations.logs import StrPath
 from loghandlers.store import files, owners
-from loghandlers.store.paths import LogPaths
+from loghandlers.store.paths import LogPaths, refuse_url
 from loghandlers.store.permissions import Permissions
 
 
 @contextmanager
 def new_file(target: StrPath, overwrite: bool) -> Iterator[Callable[[bytes], object]]:
     """Gives the function to write with. A name that ends in .gz is compressed."""
+    refuse_url("target", target)
     paths = LogPaths(target)
-    taken = FileExistsError(errno.EEXIST, "it exists; ask for `overwrite` to replace it", os.fspath(target))
+    remedy = "it exists; name another target, or ask for `overwrite`, which discards what it holds"
+    taken = FileExistsError(errno.EEXIST, remedy, os.fspath(target))
     if os.path.exists(paths.data) and not os.path.isfile(paths.data):
         raise ValueError(f"the target {os.fspath(target)} is not a regular file; name one")
     if os.path.exists(paths.data) and not overwrite:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from loghandlers.errors import Reporter
-from loghandlers.operations.curves import Curve, gather_curves, position_of
+from loghandlers.operations.curves import Curve, Point, gather_curves, position_of
 from loghandlers.operations.logs import Sources, StrPath, natural_key
 from loghandlers.operations.metrics import is_number, metric_rows
 from loghandlers.operations.new_file import new_file
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _USUAL_X = ("step", "global_step", "iteration", "epoch", "time")
-_NOT_METRICS = {*_USUAL_X, "rank", "pid", "job", "thread"}
+_NOT_METRICS = {*_USUAL_X, "rank", "pid", "job", "thread", "trace_event.ts", "trace_event.dur"}
 _MOST_PANELS = 12  # when the user chose none
 _MOST_LEGEND_ENTRIES = 16
 _FEW_POINTS = 30
@@ -109,7 +109,10 @@ def _draw(figure: "Figure", curves: dict[str, dict[str, Curve]], x_label: str, *
         if not lines:
             Reporter().say(f"no row has both {metric!r} and {x_label!r}; choose another column with -x")
         for name, curve in lines.items():
-            handles[name] = _draw_curve(panel, curve, _color(names.index(name), len(names)), is_time)
+            color = _color(names.index(name), len(names))
+            for points in curve.earlier:
+                _draw_line(panel, points, color, is_time).set_alpha(0.4)
+            handles[name] = _draw_line(panel, curve.points(), color, is_time)
     if any(names) and len(names) <= _MOST_LEGEND_ENTRIES:
         labels = [name.replace("$", r"\$") or "no rank" for name in names]
         figure.legend(
@@ -129,9 +132,8 @@ def _color(number: int, count: int) -> Any:
     return f"C{number}" if count <= 10 else colormaps["viridis"](number / count)  # the usual ten repeat
 
 
-def _draw_curve(panel: "Axes", curve: Curve, color: Any, is_time: bool) -> Any:
+def _draw_line(panel: "Axes", points: list[Point], color: Any, is_time: bool) -> Any:
     """A NaN leaves a gap in the line, and a cross on the axis."""
-    points = curve.points()
     xs: list[Any] = [dt.datetime.fromtimestamp(x, dt.UTC) if is_time else x for x, _ in points]
     ys = [y for _, y in points]
     gaps = [True, *map(math.isnan, ys), True]

@@ -7,7 +7,7 @@ from loghandlers.errors import Reporter, blaming
 from loghandlers.formats.trace.reader import TraceReader
 from loghandlers.formats.trace.times import end_of, set_epoch_us
 from loghandlers.formats.trace.tracks import ids_of
-from loghandlers.operations.logs import Sources
+from loghandlers.operations.logs import Sources, snapshots_of
 from loghandlers.operations.traces import find_traces, readers_of, report_untimed
 from loghandlers.store.snapshot import Snapshot
 
@@ -18,13 +18,13 @@ def read_events(path: Sources) -> Iterator[dict[str, Any]]:
     `ts` is in microseconds since the epoch. In place of metadata events, each event has the name of its
     `track`, and of its `lane` if that has one. Raises LogFileError for a file that is not a sound trace.
     """
-    return _events(find_traces(path))
+    return _events(snapshots_of(find_traces(path)))
 
 
-def _events(logs: list[str]) -> Iterator[dict[str, Any]]:
+def _events(snapshots: Iterator[Snapshot]) -> Iterator[dict[str, Any]]:
     reporter = Reporter()
-    for log in logs:
-        with Snapshot(log) as snapshot:
+    for snapshot in snapshots:
+        with snapshot:
             for path, reader in readers_of(snapshot):
                 report_untimed(path, reader.outline, reporter)
                 if reader.outline.base_ns is None:

@@ -15,18 +15,22 @@ from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.snapshot import Snapshot
 from loghandlers.store.streams import is_gzip, unpacked
 
-Where = Callable[[Row], object]
+Where = Callable[[Row, str], object]  # also gets the decimal mark of the row's file
 
 
 class _NoMatch(Exception):
     """The file need not be replaced."""
 
 
-def remove_rows(path: Sources, where: Where, *, lock_timeout: float = 300) -> int:
+def remove_rows(path: Sources, where: Callable[[Row], object], *, lock_timeout: float = 300) -> int:
     """Drop the rows for which `where(row)` is true, and return their count. Cells of CSV are text.
 
     Each file is replaced atomically, and the rest of it stays as it was spelled. Writers wait meanwhile.
     """
+    return prune(path, lambda row, _: where(row), lock_timeout)
+
+
+def prune(path: Sources, where: Where, lock_timeout: float = 300) -> int:
     count = 0
     for log in find_tables(path):
         while (removed := _prune_log(log, where, lock_timeout)) is None:
@@ -57,7 +61,7 @@ def _prune_file(log: SharedFile, path: str, where: Where) -> int:
             reader = open_reader(path, unpacked(Content(file.size(), file.read), path), log.format)
             yield reader.preamble
             for batch in batches_from(path, reader):
-                doomed = {index for index, row in batch.dicts() if where(row)}
+                doomed = {index for index, row in batch.dicts() if where(row, batch.decimal)}
                 removed += len(doomed)
                 yield (batch.without(doomed) if doomed else batch).records.to_bytes()
         if not removed:

@@ -12,6 +12,7 @@ from loghandlers.errors import LogFileError, RecordRefused, blaming
 from loghandlers.formats.base import NO_CONTENT, Entry, Format
 from loghandlers.formats.csv import CSVFormat, CSVReader, Rows
 from loghandlers.formats.jsonl_reader import JSONLinesReader, Lines
+from loghandlers.limits import MAX_COLUMNS
 from loghandlers.operations.logs import Sources, StrPath, find_logs, holds_events, make_format, natural_key
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Part, Snapshot
@@ -35,6 +36,10 @@ class Batch(NamedTuple):
 
     path: str
     records: Rows | Lines
+
+    @property
+    def decimal(self) -> str:
+        return self.records.dialect.decimal if isinstance(self.records, Rows) else "."
 
     def dicts(self) -> Iterator[tuple[int, Row]]:
         """Each row, with the index that `error` and `without` know it by."""
@@ -102,7 +107,7 @@ def batches_of(snapshot: Snapshot, format: Format) -> Iterator[Batch]:
         for batch in batches_in(part, format):
             names = batch.records.names if isinstance(batch.records, Rows) else []
             yield batch
-    yield from _spilled_batches(snapshot, names)
+    yield from spilled_batches(snapshot, names)
 
 
 def column_names(snapshot: Snapshot, format: Format) -> list[str]:
@@ -111,7 +116,7 @@ def column_names(snapshot: Snapshot, format: Format) -> list[str]:
     for part in snapshot.parts():
         with blaming(part.path):
             names |= dict.fromkeys(CSVReader(part.stream, cut=part.cut, **format.settings).names)
-    for batch in _spilled_batches(snapshot, []):
+    for batch in spilled_batches(snapshot, []):
         if isinstance(batch.records, Rows):
             names |= dict.fromkeys(batch.records.names)
     return list(names)
@@ -134,7 +139,9 @@ def render(entries: Sequence[Entry], format: Format, path: str, *, strict: bool)
     while done < len(entries):
         layout, chunks = format.blank(), []
         try:
-            if started := layout.reshape(entries[done:], NO_CONTENT):
+            with blaming(path):
+                started = layout.reshape(entries[done:], NO_CONTENT)
+            if started:
                 layout, chunks = started.layout, list(started.chunks)
             while done < len(entries) and (data := layout.encode(entries[done])) is not None:
                 chunks.append(data)
@@ -152,15 +159,22 @@ def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
     yield compressor.flush()
 
 
-def _spilled_batches(snapshot: Snapshot, names: list[str]) -> Iterator[Batch]:
+def spilled_batches(snapshot: Snapshot, names: list[str]) -> Iterator[Batch]:
     path = snapshot.paths.data
     for header, entries in snapshot.spilled():
         settings = header["settings"]
-        if names and "columns" in settings:
-            settings = settings | {"columns": [*names, *settings["columns"]]}
-        format = make_format(header["format"], settings, path)
         while some := list(islice(entries, _SPILLED_PER_BATCH)):
+            if "columns" in settings:
+                names = _columns_for(some, names, settings)
+            format = make_format(header["format"], settings | ({"columns": names} if names else {}), path)
             yield from render(some, format, f"{path} (spilled rows)", strict=False)
+
+
+def _columns_for(rows: list[Row], names: list[str], settings: dict[str, Any]) -> list[str]:
+    """With their keys listed, rows can be read that the file does not take for their letter case."""
+    listed = dict.fromkeys([*names, *settings["columns"]])
+    keys = dict.fromkeys(key for row in rows for key in row) if settings["new_columns"] == "add" else {}
+    return list(listed | keys if len(listed | keys) <= MAX_COLUMNS else listed)
 
 
 def _is_surely_a_table(log: str) -> bool:

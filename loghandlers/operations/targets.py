@@ -10,12 +10,16 @@ from loghandlers.operations.tables import TABLE_EXTENSIONS
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths
 
+_OTHER_FORMATS = (".arrow", ".bz2", ".feather", ".ods", ".parquet", ".xls", ".xlsx", ".xz", ".zip", ".zst")
+
 
 def format_for_new(target: str, first_source: str) -> Format:
     """By its extension, else that of the first source."""
     model = format_of(first_source)
     extension = os.path.splitext(target.removesuffix(".gz"))[1].lower()
-    name, settings = TABLE_EXTENSIONS.get(extension, (model.name, {}))
+    if extension in _OTHER_FORMATS or os.path.basename(target) == "-":
+        raise ValueError(f"a merge writes a CSV, TSV or JSON-lines file, not {target}; end its name in .csv")
+    name, settings = TABLE_EXTENSIONS.get(extension, ("jsonl" if extension == ".json" else model.name, {}))
     return make_format(name, settings | _spelling(model, name), target)
 
 

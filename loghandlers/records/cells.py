@@ -11,9 +11,14 @@ from loghandlers.records.values import Row
 _SUFFIXES = ("", "K", "M", "B", "T", "P", "E")
 
 
-def flatten(row: Row) -> Row:
+def flatten(row: Row, reporter: Reporter) -> Row:
     """Nested mappings become `a.b` columns, and sequences JSON text."""
-    return dict(_leaves("", row))
+    cells: Row = {}
+    for name, value in _leaves("", row):
+        if name in cells:
+            reporter.say(f"two values of a row have the column {name!r}, and the later is kept; rename one")
+        cells[name] = value
+    return cells
 
 
 def _leaves(prefix: str, mapping: Row) -> Iterator[tuple[str, Any]]:

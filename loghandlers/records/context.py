@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import accumulate, chain
 from operator import attrgetter
 from typing import Any
 
@@ -44,6 +45,8 @@ class Context:
     def __init__(self, facts: Iterable[str], static: Row, exclude: Iterable[str], reporter: Reporter) -> None:
         self.facts = tuple(dict.fromkeys(facts))
         self.exclude = frozenset(exclude)
+        paths = (accumulate(name.split("."), "{}.{}".format) for name in self.exclude)
+        self._touched = frozenset(chain(*paths))  # with the dicts that excluded keys are in
         self._static = {key: value for key, value in static.items() if key not in self.facts}
         self._reporter = reporter
         self._needs_place = not set(_FROM_PLACE).isdisjoint(self.facts)
@@ -65,9 +68,21 @@ class Context:
         return row
 
     def without_excluded(self, row: Row) -> Row:
-        if self.exclude.isdisjoint(row):
+        """`a.b` also names the key `b` of the dict `a`."""
+        if self._touched.isdisjoint(row):
             return row
-        return {key: value for key, value in row.items() if key not in self.exclude}
+        return self._pruned(row, "")
+
+    def _pruned(self, row: Row, prefix: str) -> Row:
+        kept = {}
+        for key, value in row.items():
+            if (name := f"{prefix}{key}") in self.exclude:
+                continue
+            if not (name in self._touched and isinstance(value, dict) and value):
+                kept[key] = value
+            elif rest := self._pruned(value, f"{name}."):
+                kept[key] = rest
+        return kept
 
     def _attribute(self, record: logging.LogRecord, name: str) -> Any:
         if name == "asctime" and not hasattr(record, name):

@@ -1,13 +1,12 @@
 """Rows on their way through `logging`."""
 
 import logging
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any
 
 from loghandlers.errors import RecordRefused, Reporter
 from loghandlers.records.origins import ORIGIN, origin
-from loghandlers.records.rows import ROW, TRACE_EVENT, names_taken_by
+from loghandlers.records.rows import ROW, TRACE_EVENT, unsafe_names
 from loghandlers.records.values import Refusal, Row, plain_row, text_keys
 
 _reporter = Reporter()
@@ -28,16 +27,10 @@ def extra_for(row: Row) -> dict[str, Any]:
         row = plain_row(row, _reporter)
     except RecordRefused as reason:
         row = {"refused": Refusal(str(reason))}
-    unsafe = _unsafe_names(logging.getLogRecordFactory())
+    unsafe = unsafe_names(logging.getLogRecordFactory())
     extra = row.copy() if unsafe.isdisjoint(row) else {key: row[key] for key in row if key not in unsafe}
     extra[ROW] = row
     extra[ORIGIN] = origin()
     if event is not None:
         extra[TRACE_EVENT] = event
     return extra
-
-
-@lru_cache(maxsize=4)
-def _unsafe_names(factory: Callable[..., logging.LogRecord]) -> frozenset[str]:
-    """Keys that `logging` refuses, or that would hide a record's methods."""
-    return names_taken_by(factory) | frozenset(dir(logging.LogRecord))

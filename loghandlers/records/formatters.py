@@ -12,10 +12,11 @@ from typing import Any
 from pythonjsonlogger.core import BaseJsonFormatter
 from pythonjsonlogger.json import JsonFormatter
 
-from loghandlers.errors import Reporter
+from loghandlers.errors import RecordRefused, Reporter
+from loghandlers.limits import MAX_COLUMNS
 from loghandlers.records.context import Context
-from loghandlers.records.rows import ROW, TRACE_EVENT
-from loghandlers.records.values import SCALARS, JSONConverter, Row, text_keys
+from loghandlers.records.rows import ROW, TRACE_EVENT, carried_by
+from loghandlers.records.values import SCALARS, TOO_MANY_KEYS, JSONConverter, Row, text_keys
 
 with suppress(ImportError):  # likewise, from Python 3.13
     __import__("_suggestions")
@@ -44,8 +45,11 @@ def text_by(
 
     def serialize(fields: dict[Any, Any]) -> str:
         row = context.without_excluded(text_keys(fields))
+        if len(row) > MAX_COLUMNS:
+            raise RecordRefused(TOO_MANY_KEYS)
         if not _is_strict_json(row):
             row = JSONConverter(reporter, keep_objects=_has_own_conversion(formatter)).row(row)
+            row = context.without_excluded(row)  # objects have become dicts
         return formatter.serialize_log_record(row)
 
     return _format(formatter, record, context, serialize, hidden=())
@@ -74,7 +78,8 @@ def _format(
     """Run the formatter with `serialize` as its last step. It and the record stay as they are."""
     front = context.front(record)
     record = _twin_of(record)
-    carried = record.__dict__.pop(ROW, {})
+    carried = carried_by(record) if ROW in record.__dict__ else {}
+    record.__dict__.pop(ROW, None)
     for name in hidden:
         record.__dict__.pop(name, None)
     if not isinstance(record.msg, str | dict) and hasattr(record.msg, "items"):

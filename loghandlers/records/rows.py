@@ -9,6 +9,7 @@ from typing import Any
 
 from pythonjsonlogger.core import RESERVED_ATTRS, merge_record_extra
 
+from loghandlers.records.origins import ORIGIN
 from loghandlers.records.values import Row, text_keys
 
 ROW = "loghandlers_row"  # the attribute that carries keys which `logging` would refuse
@@ -32,6 +33,20 @@ def names_taken_by(factory: Factory) -> frozenset[str]:
     return frozenset(names)
 
 
+@lru_cache(maxsize=4)
+def unsafe_names(factory: Factory) -> frozenset[str]:
+    """Keys that `logging` refuses, or that would hide a record's methods."""
+    return names_taken_by(factory) | frozenset(dir(logging.LogRecord))
+
+
+def carried_by(record: logging.LogRecord) -> Row:
+    """The row under ROW. Our helpers also set its keys as attributes, which a filter may have deleted."""
+    attributes, unsafe = record.__dict__, unsafe_names(logging.getLogRecordFactory())
+    if ORIGIN not in attributes:
+        return dict(attributes[ROW])
+    return {key: value for key, value in attributes[ROW].items() if key in attributes or key in unsafe}
+
+
 def row_of(record: logging.LogRecord) -> Row:
     """A new dict, with values as they were logged."""
     attributes = record.__dict__
@@ -43,7 +58,8 @@ def row_of(record: logging.LogRecord) -> Row:
     else:
         row = _extras(record)
     if ROW in attributes:
-        row = {**attributes[ROW], **row}  # the attributes win, since a filter may have changed them
+        merged = {**attributes[ROW], **row}  # the attributes win, since a filter may have changed them
+        row = merged if len(merged) == len(row) else {**carried_by(record), **row}
     if type(record.msg) is not str and isinstance(record.msg, Mapping):
         row = {**text_keys(record.msg), **row}
     return row

@@ -17,6 +17,7 @@ from loghandlers.formats.jsontext import name_of_non_finite
 from loghandlers.limits import MAX_ARRAY_ELEMENTS, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES
 
 SCALARS = frozenset({int, float, str, bool, type(None)})
+TOO_MANY_KEYS = f"it has more than {MAX_COLUMNS:,} keys"
 
 Row = dict[str, Any]
 
@@ -36,7 +37,7 @@ class LazyValue(NamedTuple):
 def plain_row(row: Row, reporter: Reporter) -> Row:
     """The row as plain data: the very same dict if it holds only scalars. May raise RecordRefused."""
     if len(row) > MAX_COLUMNS:
-        raise RecordRefused(f"it has more than {MAX_COLUMNS:,} keys")
+        raise RecordRefused(TOO_MANY_KEYS)
     if SCALARS.issuperset(map(type, row.values())):
         return row
     return Converter(reporter).row(row)
@@ -58,7 +59,10 @@ def _value_in(mapping: Mapping[Any, Any], key: object) -> Any:
 
 def _key(key: object) -> str:
     key = key.value if isinstance(key, enum.Enum) else key
-    return str.__str__(key) if isinstance(key, str) else str(key)
+    try:
+        return str.__str__(key if isinstance(key, str) else str(key))
+    except Exception:
+        return f"<{type(key).__name__}>"
 
 
 class Converter:
@@ -109,6 +113,8 @@ class Converter:
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
             return self._container(key, value, fields, depth)
+        if type(value).__name__ in ("Namespace", "SimpleNamespace"):
+            return self._container(key, value, vars(value), depth)
         return self._convert(key, _as_scalar(value), depth)
 
     def _container(self, key: object, original: object, items: Any, depth: int) -> Any:
@@ -152,6 +158,10 @@ class Converter:
             array = array.numpy()
         if getattr(array.dtype, "kind", "") == "M" and hasattr(array, "astype"):
             array = array.astype(str)  # else nanoseconds become ints
+        elif getattr(array.dtype, "kind", "") == "m" and hasattr(array, "astype"):
+            array = array / array.dtype.type(1, "s")
+        if hasattr(array, "filled") and math.prod(shape) == 1 and array.mask.all():  # NumPy's masked arrays
+            return None
         value = array.item() if math.prod(shape) == 1 else array.tolist()
         return float(value) if hasattr(value, "dtype") and not shape else value  # a long double stays one
 
@@ -177,7 +187,9 @@ class JSONConverter(Converter):
         return super()._object(key, value, depth)
 
 
-def _as_scalar(value: object) -> int | float | str:
+def _as_scalar(value: object) -> int | float | str | None:
+    if type(value).__name__ in ("NAType", "NaTType"):  # pandas' missing values
+        return None
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, getattr(sys.modules.get("decimal"), "Decimal", ())):  # imported by whoever has one

@@ -26,7 +26,10 @@ def fold_spills(log: SharedFile, spiller: Spiller | None = None) -> None:
         if ours and spiller and spiller.is_writing(spill):
             raise Postponed(0.0)
         if writer not in busy and (stream := _take(log, spill, ours)):
-            _fold(log, spill, stream, ours)
+            try:
+                _fold(log, spill, stream, ours)
+            finally:
+                log.file.use(log.format)
         else:
             busy.add(writer)
     for folder in folders:
@@ -76,6 +79,8 @@ def _fold(log: SharedFile, spill: Spill, stream: IO[bytes], ours: bool) -> None:
         reader = SpillReader(stream, path, log.progress(spill.source).position)
         if reader.header and (kind := reader.header.get("format")) != log.format.name:
             raise LogFileError(f"it holds {kind} records; give each kind of handler a file of its own", path)
+        if reader.header:
+            log.file.use(log.format.for_records_of(reader.header["settings"]))
         while entries := reader.read(_PROBE_BYTES if log.fold_failed else CHUNK_BYTES):
             log.fold_failed = False
             try:

@@ -180,6 +180,11 @@ class OpenFile:
         """Discard what we believe about the file."""
         self._token = 0
 
+    def use(self, format: Format) -> None:
+        """From the next `catch_up` on, spell records as `format` does."""
+        if format is not self._format:
+            self._format, self.layout, self._token = format, format.blank(), 0
+
     def let_go(self) -> None:
         """Call this before the file is renamed: Windows refuses to rename an open file."""
         self._token = 0

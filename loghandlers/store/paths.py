@@ -1,16 +1,27 @@
 """The names of a log's files."""
 
 import os
+import re
 import tempfile
 import zlib
 
 from loghandlers.store import clh
 
 _LONGEST_PREFIX = 150  # bytes; leaves room for our suffixes under the usual limit of 255
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
 
 
 def digest(text: str) -> str:
     return f"{zlib.crc32(os.fsencode(text)):08x}"
+
+
+def refuse_url(name: str, path: str | os.PathLike[str]) -> None:
+    """Else `s3://bucket/log` would quietly become a local folder."""
+    if _URL.match(text := os.fspath(path)):
+        raise ValueError(
+            f"{name}={text!r} is a URL, and object stores can neither lock nor append. "
+            "Write to a local or shared folder, and upload the finished files"
+        )
 
 
 def is_system_stream(path: str) -> bool:

@@ -214,10 +214,10 @@ class Writer:
                 tidy(log.paths, options, lambda: log.locked(self._timeout))
         except Exception as error:
             self._reporter.say(f"tidying is left for later ({error})", cause="tidying")
-        if options.max_age and not self._age_alarm.is_set and not log.file.is_empty:
-            self._age_alarm.set(
-                max(log.file.state.opened + options.max_age - time.time(), 0.01), self._on_age
-            )
+        if options.max_age and not self._age_alarm.is_set:
+            # With no open file, look again all the same: a writer may begin one, and die.
+            age = 0.0 if log.file.is_empty else time.time() - log.file.state.opened
+            self._age_alarm.set(max(options.max_age - age, 0.01), self._on_age)
 
     def _on_age(self) -> None:
         def rotate_if_old(log: SharedFile) -> None:
@@ -226,6 +226,11 @@ class Writer:
                 if not log.file.is_empty:  # it failed
                     self._age_alarm.set(_RETRY_SECONDS, self._on_age)
 
+        if not self._used:  # closed meanwhile
+            return
+        if not os.path.exists(self.path):
+            self._age_alarm.set(max(self._options.max_age, 0.01), self._on_age)
+            return
         try:
             self.run(rotate_if_old)
         except Exception:  # a write that meets the same trouble says so

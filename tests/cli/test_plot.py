@@ -100,3 +100,9 @@ def test_a_long_curve_is_thinned_but_keeps_its_ends_spikes_and_gaps():
     assert len(points) <= 8000
     assert (min(points), max(points), points[123], points[20_000]) == (0, 49_999, 50, -50)
     assert math.isnan(points[31_000])
+
+
+def test_a_restarted_run_is_drawn_apart_from_the_one_before(plot, tmp_path):
+    runs = [[(step, 1.0) for step in range(20)], [(step, 2.0) for step in range(10, 30)]]
+    (tmp_path / "m.csv").write_text("step,loss\n" + "".join(f"{x},{y}\n" for run in runs for x, y in run))
+    assert lines_of(plot("m.csv", "-o", "m.svg").axes[0]) == runs

@@ -99,3 +99,32 @@ def test_remove_keeps_json_lines_that_lack_the_key(tmp_path, run):
     (tmp_path / "m.jsonl").write_text('{"n": 1, "ok": true}\n{"n": 2, "ok": false}\n{"n": 3}\n')
     run("remove", "m.jsonl", "--where", "ok!=true")
     assert numbers_in("m.jsonl") == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("where", "left"),
+    [("loss>1", [1]), ("loss!=1.234", [2]), ("ok!=true", [1, 2]), ("name!='a and b=c'", [3])],
+)
+def test_remove_reads_cells_as_people_mean_them(tmp_path, run, where, left):
+    (tmp_path / "m.csv").write_text(
+        "n;loss;ok;name\n1;0,5;True;a\n2;1,234;TRUE;b\n3;12,500;False;a and b=c\n"
+    )
+    run("remove", "m.csv", "--where", where)
+    assert numbers_in("m.csv") == left
+
+
+def test_cat_follow_ends_when_its_pipe_is_closed_though_the_log_is_idle(tmp_path):
+    write_rows(tmp_path / "m.csv", [{"n": 1}])
+    with start_python(INTERRUPTIBLE, "cat", "-f", tmp_path / "m.csv", stdout=PIPE) as process:
+        try:
+            assert [process.stdout.readline() for _ in range(2)] == [b"n\n", b"1\n"]
+            process.stdout.close()
+            assert process.wait(60) == 141
+        finally:
+            process.kill()
+
+
+def test_cat_follow_refuses_a_folder_of_traces(tmp_path, capsys):
+    (tmp_path / "trace.json").write_text(TRACE)
+    assert main(["cat", "--follow", str(tmp_path)]) == 2
+    assert "this is a trace" in capsys.readouterr().err

@@ -47,9 +47,9 @@ SCENES = {
     "shortcut": Scene(rows=2, warm=True, looks_fail=True),
     "synced write": Scene(("trace",), {"fsync": True}, old=0),
     "batch": Scene(rows=4, batched=True),
-    "rotation": Scene(options=EACH_ROW),
+    "rotation": Scene(options=EACH_ROW, looks_fail=True),
     "retention": Scene(("csv",), {**EACH_ROW, "backupCount": 2}, old=3),
-    "compression": Scene(("jsonl", "timeline"), {**EACH_ROW, "use_gzip": True}),
+    "compression": Scene(("jsonl", "timeline"), {**EACH_ROW, "use_gzip": True}, looks_fail=True),
     "numbered": Scene(("jsonl",), {**EACH_ROW, "backupCount": 3}, old=4, looks_fail=True),
     "numbered with gzip": Scene(("jsonl",), {**EACH_ROW, "backupCount": 3, "use_gzip": True}, old=4),
     "widening": Scene(("csv",), new_columns=True, looks_fail=True),
@@ -221,6 +221,8 @@ WRECKS = [
     ("spill", "trace", SHORT_KILL, "[["),
     ("fold", "trace", SHORT_KILL, ",\\n{"),
     ("fold that widens", "csv", KILL, "replace(.log.csv.journal"),
+    ("rotation", "csv", KILL, "rename(log.csv,"),
+    ("rotation", "timeline", KILL, "rename(node_"),
 ]
 
 

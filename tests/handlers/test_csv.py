@@ -4,7 +4,7 @@ import os
 import pytest
 from pythonjsonlogger.json import JsonFormatter
 
-from loghandlers import CSVRowHandler, as_extra
+from loghandlers import CSVRowHandler, as_extra, read_rows
 from tests.audit import csv_rows, logger_for
 
 
@@ -144,3 +144,48 @@ def test_pandas_and_duckdb_see_numbers_as_numbers(path, log_to):
         "DOUBLE",
     ]
     assert table.aggregate("count(*), sum(step), min(acc)").fetchall() == [(50, 1225, -0.49)]
+
+
+def test_two_keys_that_differ_in_case_are_two_columns(path, capsys):
+    logger = logger_for(CSVRowHandler(path))
+    for row in {"t": 1}, {"T": 2}, {"t": 3}:
+        logger.info("", extra=row)
+    assert path.read_text() == "t,T\n1,\n,2\n3,\n"
+    assert "'T' differs from the column 't' only in letter case" in capsys.readouterr().err
+
+
+def test_a_key_in_the_wrong_case_can_be_read_and_holds_up_no_later_run(path):
+    for row in {"f1": 1}, {"F1": 2}:
+        logger_for(CSVRowHandler(path)).info("", extra=row)
+    assert path.read_text() == "f1\n1\n"
+    assert list(read_rows(path)) == [{"f1": "1"}, {"f1": "", "F1": "2"}]
+    logger_for(CSVRowHandler(path)).info("", extra={"f1": 3})
+    assert path.read_text() == "f1,F1\n1,\n,2\n3,\n"
+
+
+@pytest.mark.parametrize("start", ["", "a\n1\n"])
+def test_a_writer_that_ignores_new_columns_keeps_those_of_anothers_spill(path, start):
+    spilling = CSVRowHandler(path, lock="soft", lock_timeout=0)
+    path.write_text(start)
+    marker = path.with_name("m.csv.lock")
+    marker.write_text("1\nanother host\n")
+    logger_for(spilling).info("", extra={"a": 2, "late": 7})
+    marker.unlink()
+    logger_for(CSVRowHandler(path, columns=["a"], new_columns="ignore")).info("", extra={"a": 3, "noise": 0})
+    assert csv_rows(path)[-2:] == [{"a": "2", "late": "7"}, {"a": "3", "late": ""}]
+
+
+def test_a_flood_of_one_trouble_does_not_silence_another(path, capsys):
+    logger = logger_for(CSVRowHandler(path, columns=["a"], new_columns="ignore"))
+    logger.info("", extra={"a": 1, **{f"key{n}": n for n in range(200)}})
+    logger.info("", extra={"a": "x" * (17 << 20)})
+    *flood, last = capsys.readouterr().err.splitlines()
+    assert len(flood) == 20
+    assert flood[-1].endswith("(no more of this kind will be said)")
+    assert "a record was dropped" in last
+
+
+def test_two_values_for_one_column_are_said(path, capsys):
+    logger_for(CSVRowHandler(path)).info("", extra={"opt": {"lr": 1}, "opt.lr": 2})
+    assert csv_rows(path) == [{"opt.lr": "2"}]
+    assert "two values of a row have the column 'opt.lr'" in capsys.readouterr().err

@@ -7,7 +7,7 @@ import pytest
 from pythonjsonlogger.json import JsonFormatter
 from pythonjsonlogger.orjson import OrjsonFormatter
 
-from loghandlers import JSONLinesHandler
+from loghandlers import CSVRowHandler, JSONLinesHandler, read_rows
 from tests.audit import json_rows, logger_for
 
 
@@ -96,3 +96,31 @@ def test_it_takes_the_options_of_both_concurrent_handlers(path):
     logger_for(JSONLinesHandler(path, **options)).info("hi")
     assert json_rows(path)[0]["message"] == "hi"
     assert (path.parent / "locks" / ".__app.lock").read_bytes() == b""
+
+
+@pytest.mark.parametrize("formatter", [None, JsonFormatter()])
+def test_no_line_has_more_keys_than_a_reader_takes(formatter, path):
+    handler = JSONLinesHandler(path)
+    handler.setFormatter(formatter)
+    for count in 16_384, 16_380:
+        logger_for(handler).info("", extra={f"key{n}": n for n in range(count)})
+    assert (handler.stats.dropped, len(list(read_rows(path)))) == (1, 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_lines_are_appended_as_the_file_was_saved(encoding, line_end, path):
+    path.write_bytes(f'{{"text": "é"}}{line_end}'.encode(encoding))
+    logger_for(JSONLinesHandler(path)).info("", extra={"text": "ü→"})
+    *lines, last = path.read_bytes().decode(encoding).split(line_end)
+    assert ([json.loads(line)["text"] for line in lines], last) == (["é", "ü→"], "")
+    assert [row["text"] for row in read_rows(path)] == ["é", "ü→"]
+
+
+def test_another_kind_of_handlers_file_is_refused(path):
+    logger_for(CSVRowHandler(path)).info("", extra={"a": 1})
+    with pytest.raises(ValueError, match="filename: a csv handler writes"):
+        JSONLinesHandler(path)
+    path.unlink()
+    logger_for(JSONLinesHandler(path)).info("", extra={"a": 1})
+    assert json_rows(path)[0]["a"] == 1

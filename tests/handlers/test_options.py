@@ -3,11 +3,14 @@ import os
 import socket
 import stat
 import threading
+from types import SimpleNamespace
 
 import pytest
+from pythonjsonlogger.json import JsonFormatter
 
 from loghandlers import CSVRowHandler, JSONLinesHandler, RotatingTimelineHandler, TraceEventHandler
 from tests import audit
+from tests.children import run_program
 
 WRONG_FOR_ALL = [
     ({"maxbytes": 1}, "no option 'maxbytes'; did you mean 'maxBytes'"),
@@ -21,9 +24,13 @@ WRONG_FOR_ALL = [
     ({"flush_interval": "1s"}, "flush_interval must be a number of seconds"),
     ({"fsync": "no"}, "fsync must be True or False"),
     ({"context": "rank"}, r"context must be a list, such as \['rank'\]"),
+    ({"context": "rank, pid"}, r"such as \['rank', 'pid'\]"),
+    ({"ranks": "0"}, r"such as \[0\]"),
+    ({"owner": "root"}, r"owner must be \[user, group\]"),
+    ({"level": "INFO"}, "no option 'level'; call setLevel"),
     ({"static_fields": [1]}, "static_fields must be a mapping"),
     ({"ranks": ["0"]}, "each of ranks must be a whole number"),
-    ({"chmod": 664}, "chmod=664 is 0o1230.*0o664"),
+    ({"chmod": 644}, "chmod=644 is 0o1204.*0o644"),
     ({"owner": ["no such user", "x"]}, "owner=.* name an existing user"),
     ({"spill_directory": "s3://bucket"}, "spill_directory=.* is a URL"),
     (
@@ -147,3 +154,61 @@ def test_a_symbolic_link_stays_one_through_widening(tmp_path):
     log.info("", extra={"b": 2})
     assert (tmp_path / "latest.csv").is_symlink()
     assert (tmp_path / "real.csv").read_text() == "a,b\n1,\n,2\n"
+
+
+@pytest.mark.parametrize("kind", [CSVRowHandler, JSONLinesHandler, TraceEventHandler])
+def test_a_name_that_promises_gzip_is_refused(kind, tmp_path):
+    with pytest.raises(ValueError, match=r"would not be compressed; .* use_gzip=True"):
+        kind(tmp_path / "log.gz")
+
+
+def test_basic_config_sets_a_formatter_only_if_asked(tmp_path):
+    program = """
+        import logging, sys, loghandlers
+        handlers = [loghandlers.JSONLinesHandler("log.jsonl"), loghandlers.TraceEventHandler("log.json")]
+        logging.basicConfig(handlers=handlers)
+        logging.warning("step", extra={"n": 1})
+        logging.basicConfig(handlers=handlers[1:], format="%(levelname)s %(message)s", force=True)
+        logging.warning("step")
+    """
+    run_program(tmp_path, program)
+    assert [(row["message"], row["n"]) for row in audit.all_rows("jsonl", tmp_path)] == [("step", 1)]
+    assert [event["name"] for event in audit.trace_events(tmp_path / "log.json")] == ["step", "WARNING step"]
+
+
+@pytest.mark.parametrize("kind", audit.KINDS)
+@pytest.mark.parametrize("formatter", [None, JsonFormatter()])
+@pytest.mark.parametrize("holder", [dict, SimpleNamespace])
+def test_exclude_reaches_into_nested_values(kind, formatter, holder, tmp_path):
+    handler = audit.make_handler(kind, tmp_path, exclude=["config.api.token"])
+    handler.setFormatter(formatter)
+    audit.logger_for(handler).info("", extra={"config": {"api": holder(token="secret", url="kept")}})
+    handler.close()
+    text = str(audit.all_rows(kind, tmp_path))
+    assert ("kept" in text, "secret" in text) == (True, False)
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root can give files away")
+@pytest.mark.parametrize("kind", audit.KINDS)
+def test_owner_holds_for_every_file(kind, tmp_path):
+    import grp
+    import pwd
+
+    user = pwd.getpwnam("nobody")
+    owner = [user.pw_name, grp.getgrgid(user.pw_gid).gr_name]
+    handler = audit.make_handler(kind, tmp_path, owner=owner, maxBytes=1, use_gzip=True)
+    for n in range(3):
+        audit.logger_for(handler).info("", extra={f"key{n}": n})
+    handler.close()
+    files = [path.stat() for path in tmp_path.rglob("*") if path.is_file()]
+    assert len(files) > 3
+    assert {(file.st_uid, file.st_gid) for file in files} == {(user.pw_uid, user.pw_gid)}
+
+
+def test_a_timeline_is_published_at_ten_mebibytes_by_default(tmp_path):
+    handler = audit.make_handler("timeline", tmp_path)
+    event = {"ph": "X", "ts": 1_798_200_000_000_000, "dur": 1}
+    for _ in range(11):
+        audit.logger_for(handler).info("", extra={"trace_event": event, "text": "x" * 1_040_000})
+    handler.close()
+    assert [len(audit.trace_events(file)) for file in audit.data_files("timeline", tmp_path)] == [10, 1]

@@ -2,6 +2,7 @@ import socket
 
 from loghandlers import RotatingTimelineHandler
 from tests.audit import data_files, logger_for, trace_events
+from tests.children import wait_until
 from tests.handlers.forks import in_forks
 from tests.outside import smdebug_events
 
@@ -72,3 +73,16 @@ def test_smdebug_finds_every_span_of_a_rotated_timeline(tmp_path):
     found = [(event["start_us"], event["dur_us"], event["track"], event["name"]) for event in events]
     assert sorted(found) == sorted(each for writer in range(4) for each in spans_of(writer))
     assert {event["node"] for event in events} == {"algo-1"}
+
+
+def test_an_idle_writer_publishes_what_a_dead_one_left(tmp_path):
+    def published():
+        return len(list(tmp_path.glob("framework/pevents/*/*")))
+
+    handler = RotatingTimelineHandler(tmp_path, max_age=0.05)
+    span(handler, NOON, 1)
+    wait_until(lambda: published() == 1)
+    in_forks(lambda _: span(RotatingTimelineHandler(tmp_path), NOON, 2), 1)
+    wait_until(lambda: published() == 2)
+    handler.close()
+    assert len(visible(tmp_path)) == 2

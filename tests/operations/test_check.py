@@ -122,3 +122,32 @@ def test_exit_codes(tmp_path, capsys):
         [sys.executable, "-m", "loghandlers", "check", tmp_path / "no"], capture_output=True
     )
     assert (missing.returncode, missing.stderr.count(b"\n")) == (2, 1)
+
+
+@pytest.mark.parametrize("kind", audit.KINDS)
+def test_a_closed_file_that_was_cut_is_reported_and_left(kind, tmp_path):
+    write(kind, tmp_path, range(40), maxBytes=300)
+    check(tmp_path, repair=True)
+    first = audit.data_files(kind, tmp_path)[0]
+    first.write_bytes(cut := first.read_bytes()[:-10])
+    assert [(finding.path, finding.kind) for finding in check(tmp_path)] == [(str(first), "cut file")]
+    assert main(["check", "--repair", str(tmp_path)]) == 1
+    assert first.read_bytes() == cut
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ('{"traceEvents": [', '], "more": {}}')])
+def test_another_tools_trace_on_one_line(opening, closing, tmp_path):
+    path, event = tmp_path / "t.json", '{"ph": "i", "name": "a", "ts": 1}'
+    path.write_text(f"{opening}{event},{event}{closing}")
+    assert check(path) == []
+    path.write_text(f"{opening}{event},{event[:-5]}")
+    assert [finding.kind for finding in check(path)] == ["cut file"]
+
+
+@pytest.mark.parametrize("command", ["check", "summary"])
+def test_other_json_in_a_runs_folder_is_passed_over(command, tmp_path, capsys):
+    write("trace", tmp_path, range(3))
+    (tmp_path / "config.json").write_text('{\n  "lr": 0.1\n}\n')
+    (tmp_path / "samples.json").write_text(str([[1, 2]] * 20_000))
+    assert main([command, str(tmp_path)]) == 0
+    assert "config" not in capsys.readouterr().out

@@ -166,3 +166,11 @@ def test_any_values_give_events_that_merge_into_strict_json(tmp_path):
         count = merge_traces(path, tmp_path / "out.json", overwrite=True)
         merged = json.loads((tmp_path / "out.json").read_text(), parse_constant=pytest.fail)
         assert count == sum(event["ph"] != "M" for event in merged) == sum(e["ph"] != "E" for e in events)
+
+
+def test_only_events_from_before_the_call_are_read(tmp_path, log_to):
+    log = log_to(*(RotatingTimelineHandler(tmp_path, node=node) for node in "ab"))
+    log.info("before")
+    events = read_events(tmp_path)
+    log.info("after")
+    assert [event["name"] for event in events] == ["before", "before"]

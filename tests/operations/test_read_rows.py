@@ -144,3 +144,31 @@ def test_unreadable_input_names_the_file(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(LogFileError, match=cause):
         list(read_rows(tmp_path / name))
+
+
+@pytest.mark.parametrize(
+    ("title", "table"),
+    [
+        ("Sweep 3: lr=0.1, bs=32, seed=0", "n,loss\n1,2\n"),
+        ("Results, May", "n,loss\n1,2\n"),
+        ("Results", "n\n1\n"),
+    ],
+)
+def test_a_blank_line_sets_any_title_apart(tmp_path, title, table):
+    path = tmp_path / "m.csv"
+    path.write_text(f"{title}\n\n{table}")
+    write_rows(path, numbered([2]))
+    write_rows(path, numbered([3], late="x"))
+    assert numbers_in(path) == [1, 2, 3]
+    assert path.read_text().startswith(f"{title}\n\n{table.split()[0]},late\n")
+
+
+@pytest.mark.parametrize("text", ["name,n\n\na,NA\nb,1\n", "name,n\n\na,x\n\nb,1\n", "name,n\n\na,0\nb,1\n"])
+def test_a_blank_line_below_the_header_makes_no_title(tmp_path, text):
+    (tmp_path / "m.csv").write_text(text)
+    assert [row["name"] for row in read_rows(tmp_path / "m.csv")] == ["a", "b"]
+
+
+def test_a_type_must_be_a_converter(tmp_path):
+    with pytest.raises(TypeError, match=r"types\['n'\] must be a converter, such as float"):
+        read_rows(tmp_path, types={"n": "float"})

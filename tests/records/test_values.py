@@ -3,6 +3,7 @@ import datetime as dt
 import enum
 import pickle
 import uuid
+from argparse import Namespace
 from collections import deque
 from decimal import Decimal
 from fractions import Fraction
@@ -145,3 +146,28 @@ def test_a_record_past_a_limit_is_refused_said_and_counted(kind, wrap, make_row,
 )
 def test_human_numbers(number, text):
     assert human(number) == text
+
+
+@pytest.mark.parametrize(
+    ("value", "plain"),
+    [
+        (np.timedelta64(5 * 10**9, "ns"), 5.0),
+        (np.array([1, 2], "timedelta64[ms]"), [0.001, 0.002]),
+        (np.ma.masked, None),
+        (np.ma.array([3]), 3),
+        (np.ma.array([1, 2], mask=[0, 1]), [1, None]),
+        (Namespace(lr=0.1), {"lr": 0.1}),
+    ],
+    ids=repr,
+)
+def test_durations_masks_and_parsed_arguments(value, plain):
+    assert convert(value) == plain
+
+
+def test_the_missing_values_of_pandas():
+    pandas = pytest.importorskip("pandas")
+    assert convert([pandas.NA, pandas.NaT]) == [None, None]
+
+
+def test_a_key_that_cannot_be_printed_raises_nothing():
+    assert as_extra({Unprintable(): 1})["<Unprintable>"] == 1

@@ -1,6 +1,6 @@
 """Decide which columns a file gains."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from loghandlers.errors import LogFileError, RecordRefused
 from loghandlers.formats.csv.dialect import Columns, Options
@@ -12,9 +12,13 @@ TOO_WIDE = f"a file cannot have more than {MAX_COLUMNS:,} columns"
 
 
 class ColumnChooser:
-    """Starts from a file's columns and collects, in `added`, those that some rows need."""
+    """Starts from a file's columns and collects, in `added`, those that some rows need.
 
-    def __init__(self, columns: Columns, options: Options, codec: str) -> None:
+    `logged` has the keys that programs are known to log. A column of such a name is nobody's misspelling.
+    """
+
+    def __init__(self, columns: Columns, options: Options, codec: str, logged: Container[str]) -> None:
+        self._logged = logged
         self._codec = codec
         self._width = len(columns)
         self._names = {name for name in columns if name is not None}
@@ -23,6 +27,7 @@ class ColumnChooser:
         self._listed = [storable(name, codec) for name in options.columns]
         self._ignores = options.new_columns == "ignore"
         self.added: list[str] = []
+        self.twins: list[str] = []  # for each key that is kept apart from a column much like it, a remark
 
     def add_listed(self) -> None:
         self._add(self._listed)
@@ -56,11 +61,12 @@ class ColumnChooser:
         self.added += new
 
     def _refuse_twins(self, names: Sequence[str]) -> None:
-        """`Loss` may be the file's `loss`, unless the two are seen side by side."""
+        """`Loss` may be the file's `loss`, unless the two are seen side by side, or both are logged."""
         for name in names:
             twin = None if name in self._names else self._by_case.get(name.casefold())
-            if twin is not None and twin not in names and not {name, twin}.issubset(self._listed):
-                raise LogFileError(
-                    f"{name!r} differs from the column {twin!r} only in letter case; "
-                    "rename one of them, or list both in the handler's `columns`"
-                )
+            if twin is None or twin in names or {name, twin}.issubset(self._listed):
+                continue
+            remark = f"{name!r} differs from the column {twin!r} only in letter case"
+            if twin not in self._logged:
+                raise LogFileError(f"{remark}; rename the column, or list both in the handler's `columns`")
+            self.twins.append(remark)

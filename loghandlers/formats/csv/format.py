@@ -27,6 +27,12 @@ class CSVFormat(Format):
         self._options = options._replace(columns=list(options.columns))
         super().__init__(reporter, **self._options._asdict())
         self._dialect = Dialect(options.delimiter, options.terminator, *codec_and_bom(options.encoding))
+        self._logged: set[str] = set()  # the keys of the rows that we have seen
+
+    def for_records_of(self, settings: dict[str, Any]) -> "CSVFormat":
+        if self._options.new_columns == "ignore" and settings.get("new_columns") == "add":
+            return CSVFormat(self.reporter, **self.settings | {"new_columns": "add"})
+        return self
 
     def blank(self) -> CSVLayout:
         return self._blank(self._dialect)
@@ -72,4 +78,4 @@ class CSVFormat(Format):
         return self._layout(Head(dialect, Facts(), (), 0, 0, 0))
 
     def _layout(self, head: Head) -> CSVLayout:
-        return CSVLayout(head, self._options, self.reporter)
+        return CSVLayout(head, self._options, self.reporter, self._logged)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from loghandlers.errors import LogFileError, RecordRefused, Reporter
@@ -15,7 +16,7 @@ from loghandlers.formats.csv.plan import Plan, fast_plan
 from loghandlers.formats.csv.rows import Rows
 from loghandlers.formats.csv.widen import pad, widen
 from loghandlers.formats.encoding import storable
-from loghandlers.limits import MAX_RECORD_BYTES
+from loghandlers.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 
 _MOST_PLANNED_CELLS = 1 << 16
 
@@ -23,12 +24,13 @@ _MOST_PLANNED_CELLS = 1 << 16
 class CSVLayout(Layout):
     """A file's columns and dialect. Until the header is written, `head.size` is 0."""
 
-    def __init__(self, head: Head, options: Options, reporter: Reporter) -> None:
+    def __init__(self, head: Head, options: Options, reporter: Reporter, logged: set[str]) -> None:
         self.head = head
         self.preamble_size = head.size
         self.memo = head.facts.to_memo()
         self._options = options
         self._reporter = reporter
+        self._logged = logged
         self._codec = head.dialect.encoding
         self._places = {name: place for place, name in enumerate(head.columns) if name is not None}
         self._speller = Speller(head.dialect, options, len(head.columns))
@@ -70,11 +72,14 @@ class CSVLayout(Layout):
 
     def successor(self) -> "CSVLayout":
         head = self.head._replace(columns=tuple(self._places), names_end=0, size=0, lines=0)
-        return CSVLayout(head, self._options, self._reporter)
+        return self._with(head)
+
+    def _with(self, head: Head) -> "CSVLayout":
+        return CSVLayout(head, self._options, self._reporter, self._logged)
 
     def _choose(self, columns: Columns, entries: Sequence[Entry]) -> list[str]:
         """The names to add to `columns`."""
-        chooser = ColumnChooser(columns, self._options, self._codec)
+        chooser = ColumnChooser(columns, self._options, self._codec, self._logged)
         if not self.head.size:
             chooser.add_listed()
         for entry in entries[:1]:
@@ -84,6 +89,8 @@ class CSVLayout(Layout):
         for entry in entries[1:]:
             with suppress(RecordRefused, LogFileError):  # it is raised again when that entry's turn comes
                 chooser.add_keys(_keys(entry))
+        for remark in chooser.twins:
+            self._reporter.say(f"{remark}; both are logged, so they are two columns")
         return chooser.added
 
     def _started(self, names: list[str]) -> Reshaped:
@@ -94,7 +101,7 @@ class CSVLayout(Layout):
         start = dialect.bom + header.encode(self._codec)
         preamble = start + dialect.terminator.encode(self._codec)
         head = self.head._replace(columns=tuple(names), names_end=len(start), size=len(preamble))
-        return Reshaped(CSVLayout(head, self._options, self._reporter), [preamble])
+        return Reshaped(self._with(head), [preamble])
 
     def _widened(self, added: list[str], content: Content) -> Reshaped:
         old = self.head
@@ -102,7 +109,7 @@ class CSVLayout(Layout):
         head = old._replace(
             columns=(*old.columns, *added), names_end=old.names_end + len(names), size=old.size + len(names)
         )
-        layout = CSVLayout(head, self._options, self._reporter)
+        layout = self._with(head)
         missing = layout._speller.missing
         return Reshaped(layout, widen(content, old, names, missing, len(added)))
 
@@ -122,7 +129,7 @@ class CSVLayout(Layout):
         return [self._places.get(name) for name in names]
 
     def _needs_reshape(self, names: list[str]) -> bool:
-        chooser = ColumnChooser(self.head.columns, self._options, self._codec)
+        chooser = ColumnChooser(self.head.columns, self._options, self._codec, self._logged)
         try:
             chooser.add_keys(names)
         except LogFileError:  # for `reshape` to raise
@@ -130,6 +137,8 @@ class CSVLayout(Layout):
         return bool(chooser.added)
 
     def _plan(self, shape: tuple[object, ...], row: dict[str, Any]) -> Plan | None:
+        if len(self._logged) < MAX_COLUMNS:
+            self._logged.update(islice(row, MAX_COLUMNS))
         places = self._place(row)
         if places is None:
             return None

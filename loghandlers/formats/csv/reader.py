@@ -29,6 +29,7 @@ class CSVReader:
         self.names = [name for name in head.columns if name is not None and (head.is_terminated or not cut)]
         self.preamble = self._first(head.size)
         self.offset = head.size  # where the rows that were read to the end stop
+        self.is_torn = False  # whether a tail after them was skipped
 
     def __iter__(self) -> Iterator[dict[str, str]]:
         for rows in self.blocks():
@@ -50,6 +51,7 @@ class CSVReader:
             self._codec, self.offset = decoder.found, stream.tell() - body.tail_size
             if last := body.last_row(self._cut):
                 yield self._rows(last[0], decoder.codec)
+            self.is_torn = not last and body.tail_size > 0
         except LogFileError as error:
             error.line = error.line or self._line
             raise

@@ -11,6 +11,7 @@ from loghandlers.formats.csv.dialect import USUAL_DELIMITERS
 
 _MOST_RECORDS = 40
 _MOST_TITLES = 20
+_NO_VALUE = ("", "-", "na", "n/a", "none", "null")
 
 
 class Record(NamedTuple):
@@ -18,6 +19,10 @@ class Record(NamedTuple):
     block: Block
     end: str  # empty if the text stops first
     cells: list[str]  # bare
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.block.text) + len(self.end)
 
     @property
     def span(self) -> int:
@@ -59,7 +64,7 @@ def read_table(text: str, delimiter: str) -> Table | None:
         if len(records) == _MOST_RECORDS:
             break
         start += len(block.text) + len(end)
-    return Table(delimiter, records, _count_titles(records)) if records else None
+    return Table(delimiter, records, _count_titles(records) or _is_set_apart(records)) if records else None
 
 
 def find_table(text: str, hint: str) -> Table | None:
@@ -115,7 +120,7 @@ def _score(table: Table) -> tuple[int, int]:
 
 def _single_column(tables: list[Table]) -> Table:
     """A delimiter that splits most rows is taken, so that a reader complains, unless it is a decimal mark."""
-    tables = [table._replace(titles=0) for table in tables]
+    tables = [table._replace(titles=_is_set_apart(table.records)) for table in tables]
     by_delimiter = {table.delimiter: table for table in tables}
     with_commas = [row.block.bare for row in by_delimiter[","].rows if len(row.cells) > 1]
     if with_commas and all(map(COMMA_NUMBER.fullmatch, with_commas)):
@@ -137,6 +142,23 @@ def _count_titles(records: list[Record]) -> int:
     else:
         passes = not numbers and any(map(_numbers, records[index + 1 :]))
     return index if passes else 0
+
+
+def _is_set_apart(records: list[Record]) -> bool:
+    """Whether the first record is a title, however wide: a blank line follows, then names above numbers."""
+    if len(records) < 3:
+        return False
+    title, header, row = records[:3]
+    return (
+        title.stop < header.start
+        and header.stop == row.start
+        and len(header.cells) == len(row.cells)
+        and not _numbers(header)
+        and any(
+            NUMBER.fullmatch(cell.strip()) and name.strip().lower() not in _NO_VALUE
+            for name, cell in zip(header.cells, row.cells, strict=True)
+        )
+    )
 
 
 def _numbers(record: Record) -> list[str]:

@@ -1,6 +1,6 @@
 """Reads a trace twice: its origin and its names can come after the events that need them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
 from loghandlers.errors import LogFileError
@@ -23,13 +23,15 @@ class Outline(NamedTuple):
     untimed: int  # events that are left out, for want of a phase or a time
     rank: int | None  # as PyTorch's profiler notes it
     shares_names: bool  # it is from our handlers, where one name is one track in every file
+    is_cut: bool  # it ends inside an event
 
 
 class TraceReader:
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: IO[bytes], advance: Callable[[int], object] = lambda count: None) -> None:
+        """This reads the stream once, and tells `advance` of the events that it has passed."""
         self._stream = stream
         self.tracks = Tracks()
-        self.outline = self._survey()
+        self.outline = self._survey(advance)
 
     def batches(self, base_ns: int) -> Iterator[list[Event]]:
         """The events but for metadata, with `ts` and `dur` in whole nanoseconds, and `base_ns` added."""
@@ -49,12 +51,13 @@ class TraceReader:
         self._stream.seek(0)
         return Scanner(self._stream)
 
-    def _survey(self) -> Outline:
+    def _survey(self, advance: Callable[[int], object]) -> Outline:
         scanner = self._scanner()
         declared = first = last = None
         fractional = has_pairs = False
         untimed = 0
         for batch in scanner.batches():
+            advance(len(batch))
             for event in batch:
                 if event.get("ph") == "M":
                     self.tracks.note(event)
@@ -85,6 +88,7 @@ class TraceReader:
             untimed,
             scanner.rank,
             declared == 0,
+            scanner.is_cut,
         )
 
 

@@ -46,6 +46,11 @@ class Scanner:
         self._start = 0  # where the buffer begins in the stream
         self._gap = _GAP_IN_ARRAY
 
+    @property
+    def is_cut(self) -> bool:
+        """After the batches: whether the stream ended inside an event."""
+        return self._buffer.startswith(b"{")
+
     def batches(self) -> Iterator[list[Event]]:
         """The events, in file order. `offset` is up to date at each batch, which may be empty."""
         if not self._enter_array():
@@ -63,6 +68,7 @@ class Scanner:
             self._drop(self._skip_gap(0))
             if self._buffer.startswith(b"]"):
                 self._read_keys(until_array=False)
+                self._buffer = b""
                 return
 
     def _enter_array(self) -> bool:
