@@ -18,6 +18,7 @@ from loghandlers.store.soft_lock import SoftLock
 
 _BESIDE = frozenset({LockSpec("soft", None), LockSpec("flock", None)})
 _QUICK_TRIES = 10  # a running holder is done sooner than the shortest sleep
+_YIELDS = 20 if hasattr(os, "sched_yield") else 0  # a holder that is not running may need just our core
 _FIRST_PAUSE = 50e-6
 _jitter = random.SystemRandom()  # leaves the program's seeded generator alone, and differs after a fork
 
@@ -217,12 +218,17 @@ class Locks:
         began = time.monotonic() - self.waited
         pause, longest = _FIRST_PAUSE, 0.004 if self._mount.local else 0.02
         limit = min(self.calls.copy().values(), default=since) + timeout
+        yields = _YIELDS if self._mount.local else 0
         while self.waited < limit:
-            time.sleep(min(pause, limit - self.waited))
+            if yields:
+                yields -= 1
+                os.sched_yield()
+            else:
+                time.sleep(min(pause, limit - self.waited))
+                pause = min(pause * 2, longest * _jitter.uniform(0.5, 1))
             self.waited = time.monotonic() - began
             if lock.try_acquire():
                 return
-            pause = min(pause * 2, longest * _jitter.uniform(0.5, 1))
         error = LockTimeout(f"{lock.holder()} has held the lock {lock.path} for over {timeout:g} s")
         if not lock.is_current():
             lock.close()

@@ -38,6 +38,17 @@ class SystemCalls(Nothing):
         return handler
 
 
+class Marker(Nothing):
+    """Making and removing a soft lock's marker, and nothing else."""
+
+    def handler(self, folder):
+        template, marker = str(folder / "template"), str(folder / "marker")
+        (folder / "template").touch()
+        handler = logging.NullHandler()
+        handler.handle = lambda record: (os.link(template, marker), os.unlink(marker))
+        return handler
+
+
 def stopping(contender, after):
     """The contender, with a handler that stops after `logging` has called it, or after making the entry."""
 
@@ -60,13 +71,14 @@ def one_call(scale):
         name: [stopping(plain, "logging"), stopping(plain, "entry"), batched, plain]
         for name, (plain, batched) in pairs.items()
     }
-    nothing, calls = Nothing(), SystemCalls()
-    cost = _microseconds([PEER, nothing, calls, *chain(*stages.values())], 15 * scale.rounds)
+    nothing, calls, marker = Nothing(), SystemCalls(), Marker()
+    cost = _microseconds([PEER, nothing, calls, marker, *chain(*stages.values())], 15 * scale.rounds)
     peer = cost[PEER]
     table(
         f"Microseconds of CPU for one call, lower quartile of {15 * scale.rounds} windows. "
         f"The peer takes {peer:.1f}: 3.5 times its rate is {peer / 3.5:.1f}, and twice is {peer / 2:.1f}. "
-        f"The six system calls of a write take {cost[calls] - cost[nothing]:.1f} by themselves.",
+        f"The six system calls of a write take {cost[calls] - cost[nothing]:.1f} by themselves, and a "
+        f"soft lock's marker {cost[marker] - cost[nothing]:.1f}.",
         ["Through", "Up to the handler", "With its entry", "Written in a batch", "Written at once"],
         [[name, *(f"{cost[stage]:.1f}" for stage in own)] for name, own in stages.items()],
     )
