@@ -12,7 +12,7 @@ from loghandlers.errors import LogFileError, RecordRefused, blaming
 from loghandlers.formats.base import NO_CONTENT, Entry, Format
 from loghandlers.formats.csv import CSVFormat, CSVReader, Rows
 from loghandlers.formats.jsonl_reader import JSONLinesReader, Lines
-from loghandlers.limits import MAX_COLUMNS
+from loghandlers.limits import MAX_COLUMNS, MAX_RECORD_BYTES
 from loghandlers.operations.logs import Sources, StrPath, find_logs, holds_events, make_format, natural_key
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Part, Snapshot
@@ -165,16 +165,18 @@ def spilled_batches(snapshot: Snapshot, names: list[str]) -> Iterator[Batch]:
         settings = header["settings"]
         while some := list(islice(entries, _SPILLED_PER_BATCH)):
             if "columns" in settings:
-                names = _columns_for(some, names, settings)
-            format = make_format(header["format"], settings | ({"columns": names} if names else {}), path)
+                names = _columns_for(some, names, header["settings"])
+                settings = settings | {"columns": names}
+            format = make_format(header["format"], settings, path)
             yield from render(some, format, f"{path} (spilled rows)", strict=False)
 
 
 def _columns_for(rows: list[Row], names: list[str], settings: dict[str, Any]) -> list[str]:
     """With their keys listed, rows can be read that the file does not take for their letter case."""
     listed = dict.fromkeys([*names, *settings["columns"]])
-    keys = dict.fromkeys(key for row in rows for key in row) if settings["new_columns"] == "add" else {}
-    return list(listed | keys if len(listed | keys) <= MAX_COLUMNS else listed)
+    wider = listed | dict.fromkeys(key for row in rows for key in row)
+    fits = len(wider) <= MAX_COLUMNS and sum(map(len, wider)) <= MAX_RECORD_BYTES // 8
+    return list(wider if fits and settings["new_columns"] == "add" else listed)
 
 
 def _is_surely_a_table(log: str) -> bool:

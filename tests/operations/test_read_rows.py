@@ -172,3 +172,9 @@ def test_a_blank_line_below_the_header_makes_no_title(tmp_path, text):
 def test_a_type_must_be_a_converter(tmp_path):
     with pytest.raises(TypeError, match=r"types\['n'\] must be a converter, such as float"):
         read_rows(tmp_path, types={"n": "float"})
+
+
+def test_a_spilled_row_past_a_limit_hides_no_other(tmp_path):
+    (tmp_path / "m.csv.lock").write_text("1\nanother host\n")
+    write_rows(tmp_path / "m.csv", [{"n": 0}, {"x" * (17 << 20): 1}, {"n": 1}], lock="soft", lock_timeout=0)
+    assert numbers_in(tmp_path / "m.csv") == [0, 1]
