@@ -92,9 +92,10 @@ class _Condition:
         spelled = text.replace(",", ".") if decimal == "," else text
         if self._number is not None and (number := _number(spelled)) is not None:
             return bool(self._compare(number, self._number))
+        wanted = self._text
         if text.lower() in ("true", "false"):  # Python, JSON and spreadsheets each have their own case
-            return not self._orders and bool(self._compare(text.lower(), self._text.lower()))
-        return not self._orders and bool(self._compare(text, self._text))
+            text, wanted = text.lower(), wanted.lower()
+        return not self._orders and bool(self._compare(text, wanted))
 
 
 def _number(text: str) -> Decimal | None:

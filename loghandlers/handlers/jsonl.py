@@ -16,11 +16,10 @@ from loghandlers.handlers import checks
 from loghandlers.handlers.base import SharedHandler
 from loghandlers.handlers.options import FileOptions, StrPath, refuse_unknown, store_options
 from loghandlers.handlers.template import Template
-from loghandlers.limits import MAX_COLUMNS
 from loghandlers.records.context import time_of
 from loghandlers.records.formatters import text_by, tracebacks_of
 from loghandlers.records.rows import TRACE_EVENT, message_of, row_of
-from loghandlers.records.values import TOO_MANY_KEYS, plain_row
+from loghandlers.records.values import plain_row, refuse_too_many_keys
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths
 
@@ -84,8 +83,7 @@ class JSONLinesHandler(SharedHandler):
         }
         if context.exclude:
             row = context.without_excluded(row)
-        if len(row) > MAX_COLUMNS:
-            raise RecordRefused(TOO_MANY_KEYS)
+        refuse_too_many_keys(row)
         return dumps(row)
 
 

@@ -12,7 +12,7 @@ from loghandlers.formats.base import Format
 from loghandlers.formats.jsonl import JSONLinesFormat
 from loghandlers.formats.trace.reader import TraceReader
 from loghandlers.formats.trace.writer import TraceFormat
-from loghandlers.operations.logs import Sources, StrPath, find_logs, format_of
+from loghandlers.operations.logs import Sources, StrPath, as_paths, find_logs, format_of
 from loghandlers.operations.move_rows import finish_move
 from loghandlers.operations.tables import Batch, batches_from, open_reader, spilled_batches
 from loghandlers.store import findings
@@ -48,8 +48,7 @@ def check_with_progress(
     path: Sources, repair: bool, advance: Callable[[int], object], lock_timeout: float = 300
 ) -> list[Finding]:
     """`advance` gets the number of records that were just read."""
-    sources = [path] if isinstance(path, str | os.PathLike) else path
-    logs = list(dict.fromkeys(log for source in sources for log in _logs_at_or_below(source)))
+    logs = list(dict.fromkeys(log for source in as_paths(path) for log in _logs_at_or_below(source)))
     found = [finding for log in logs for finding in _look_at(log)]
     if found:  # a running writer's unfinished work is soon done
         time.sleep(_SECOND_LOOK_SECONDS)

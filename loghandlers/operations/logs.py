@@ -31,15 +31,18 @@ _HEAD_BYTES = 1 << 16
 _BOOKKEEPING = re.compile(r"\.(?P<log>.+)\.(?P<kind>note|move|spill)")
 
 
+def as_paths(sources: Sources) -> list[str]:
+    return [os.fspath(path) for path in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+
+
 def find_logs(sources: Sources, *, exclude: StrPath | None = None, missing_ok: bool = False) -> list[str]:
     """The distinct logs, by the paths of their open files: in the order given, then in natural order.
 
     A closed file stands for itself only if its log is not among them. A source that has no records
     anywhere raises LogFileError, unless `missing_ok`.
     """
-    named: Iterable[StrPath] = [sources] if isinstance(sources, str | os.PathLike) else sources
     logs: dict[str, str] = {}
-    for source in (os.fspath(path) for path in named):
+    for source in as_paths(sources):
         found = [path for path in sorted(set(_expand(source)), key=natural_key) if _exists(path)]
         if not found and not missing_ok:
             raise LogFileError("no log is there" if os.path.isdir(source) else "no such file", source)

@@ -1,13 +1,13 @@
 """Make the rows of one format into entries of another."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from loghandlers.formats.base import Entry, Format
 from loghandlers.formats.csv import CSVFormat, Rows
 from loghandlers.formats.jsonl_reader import Lines
 from loghandlers.formats.jsontext import dumps
 from loghandlers.operations.tables import Batch, Row, render
+from loghandlers.records.cells import leaves
 
 
 def entries_for(format: Format, batch: Batch) -> Iterator[tuple[Entry, int]]:
@@ -28,15 +28,6 @@ def entries_from_dicts(format: Format, rows: list[Row], path: str) -> Iterator[t
         yield "\n".join(map(dumps, rows)), len(rows)
         return
     spelling = {key: format.settings[key] for key in ("missing", "escape_formulas")}
-    flat = [dict(_flatten(row, "")) for row in rows]
+    flat = [dict(leaves(row)) for row in rows]
     for batch in render(flat, CSVFormat(format.reporter, **spelling), path, strict=True):
         yield batch.records, batch.row_count()
-
-
-def _flatten(row: Row, prefix: str) -> Iterator[tuple[str, Any]]:
-    """As the CSV handler does: `a.b` for nested objects, and JSON text for lists."""
-    for key, value in row.items():
-        if isinstance(value, dict) and value:
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, dumps(value) if isinstance(value, dict | list) else value

@@ -13,7 +13,15 @@ from loghandlers.formats.base import NO_CONTENT, Entry, Format
 from loghandlers.formats.csv import CSVFormat, CSVReader, Rows
 from loghandlers.formats.jsonl_reader import JSONLinesReader, Lines
 from loghandlers.limits import MAX_COLUMNS, MAX_RECORD_BYTES
-from loghandlers.operations.logs import Sources, StrPath, find_logs, holds_events, make_format, natural_key
+from loghandlers.operations.logs import (
+    Sources,
+    StrPath,
+    as_paths,
+    find_logs,
+    holds_events,
+    make_format,
+    natural_key,
+)
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Part, Snapshot
 
@@ -63,12 +71,12 @@ class Batch(NamedTuple):
 def find_tables(sources: Sources, *, exclude: StrPath | None = None, missing_ok: bool = False) -> list[str]:
     """As `find_logs`. A folder gives only what is surely a table: a move deletes what it takes."""
     chosen = []
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+    for source in as_paths(sources):
         logs = find_logs(source, missing_ok=missing_ok)
         if os.path.isdir(source):
             logs = [log for log in logs if _is_surely_a_table(log)]
         if not logs and not missing_ok:
-            raise LogFileError("no CSV or JSON-lines file is there", os.fspath(source))
+            raise LogFileError("no CSV or JSON-lines file is there", source)
         for log in filter(holds_events, logs):
             raise LogFileError("this is a trace or another JSON document, not CSV or JSON lines", log)
         chosen += logs

@@ -10,13 +10,13 @@ from loghandlers.errors import LogFileError, Reporter, blaming
 from loghandlers.formats.base import NO_CONTENT
 from loghandlers.formats.trace.reader import Outline, TraceReader
 from loghandlers.formats.trace.writer import OPENING, TraceLayout
-from loghandlers.operations.logs import Sources, StrPath, find_logs, holds_events
+from loghandlers.operations.logs import Sources, StrPath, as_paths, find_logs, holds_events
 from loghandlers.store.snapshot import Snapshot
 
 
 def find_traces(sources: Sources, *, exclude: StrPath | None = None) -> list[str]:
     """Like `find_logs`. Tables that a folder or a glob has beside its traces are passed over."""
-    named = [os.fspath(path) for path in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    named = as_paths(sources)
     logs = find_logs(named, exclude=exclude)
     tables = [log for log in logs if not holds_events(log)]
     for table in tables:

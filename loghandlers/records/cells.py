@@ -14,17 +14,17 @@ _SUFFIXES = ("", "K", "M", "B", "T", "P", "E")
 def flatten(row: Row, reporter: Reporter) -> Row:
     """Nested mappings become `a.b` columns, and sequences JSON text."""
     cells: Row = {}
-    for name, value in _leaves("", row):
+    for name, value in leaves(row):
         if name in cells:
             reporter.say(f"two values of a row have the column {name!r}, and the later is kept; rename one")
         cells[name] = value
     return cells
 
 
-def _leaves(prefix: str, mapping: Row) -> Iterator[tuple[str, Any]]:
+def leaves(mapping: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in mapping.items():
         if isinstance(value, dict) and value:
-            yield from _leaves(f"{prefix}{key}.", value)
+            yield from leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, dumps(value) if isinstance(value, dict | list) else value
 

@@ -12,11 +12,10 @@ from typing import Any
 from pythonjsonlogger.core import BaseJsonFormatter
 from pythonjsonlogger.json import JsonFormatter
 
-from loghandlers.errors import RecordRefused, Reporter
-from loghandlers.limits import MAX_COLUMNS
+from loghandlers.errors import Reporter
 from loghandlers.records.context import Context
 from loghandlers.records.rows import ROW, TRACE_EVENT, carried_by
-from loghandlers.records.values import SCALARS, TOO_MANY_KEYS, JSONConverter, Row, text_keys
+from loghandlers.records.values import SCALARS, JSONConverter, Row, refuse_too_many_keys, text_keys
 
 with suppress(ImportError):  # likewise, from Python 3.13
     __import__("_suggestions")
@@ -45,8 +44,7 @@ def text_by(
 
     def serialize(fields: dict[Any, Any]) -> str:
         row = context.without_excluded(text_keys(fields))
-        if len(row) > MAX_COLUMNS:
-            raise RecordRefused(TOO_MANY_KEYS)
+        refuse_too_many_keys(row)
         if not _is_strict_json(row):
             row = JSONConverter(reporter, keep_objects=_has_own_conversion(formatter)).row(row)
             row = context.without_excluded(row)  # objects have become dicts

@@ -17,7 +17,6 @@ from loghandlers.formats.jsontext import name_of_non_finite
 from loghandlers.limits import MAX_ARRAY_ELEMENTS, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES
 
 SCALARS = frozenset({int, float, str, bool, type(None)})
-TOO_MANY_KEYS = f"it has more than {MAX_COLUMNS:,} keys"
 
 Row = dict[str, Any]
 
@@ -36,11 +35,15 @@ class LazyValue(NamedTuple):
 
 def plain_row(row: Row, reporter: Reporter) -> Row:
     """The row as plain data: the very same dict if it holds only scalars. May raise RecordRefused."""
-    if len(row) > MAX_COLUMNS:
-        raise RecordRefused(TOO_MANY_KEYS)
+    refuse_too_many_keys(row)
     if SCALARS.issuperset(map(type, row.values())):
         return row
     return Converter(reporter).row(row)
+
+
+def refuse_too_many_keys(row: Row) -> None:
+    if len(row) > MAX_COLUMNS:
+        raise RecordRefused(f"it has more than {MAX_COLUMNS:,} keys")
 
 
 def text_keys(mapping: Mapping[Any, Any]) -> Row:
@@ -156,9 +159,10 @@ class Converter:
             return f"{type(array).__name__}(shape={shape}, dtype={array.dtype})"
         if not hasattr(array, "tolist"):
             array = array.numpy()
-        if getattr(array.dtype, "kind", "") == "M" and hasattr(array, "astype"):
+        kind = getattr(array.dtype, "kind", "") if hasattr(array, "astype") else ""
+        if kind == "M":
             array = array.astype(str)  # else nanoseconds become ints
-        elif getattr(array.dtype, "kind", "") == "m" and hasattr(array, "astype"):
+        elif kind == "m":
             array = array / array.dtype.type(1, "s")
         if hasattr(array, "filled") and math.prod(shape) == 1 and array.mask.all():  # NumPy's masked arrays
             return None
