@@ -118,7 +118,14 @@ def write_together(cluster, kind, count=20, **options):
 def test_hosts_share_a_rotating_widening_file_on_default_options(cluster, kind, capfd):
     write_together(cluster, kind)
     # On a busy machine a wait may time out, which loses nothing.
-    assert all("lock_timeout" in line or "spill" in line for line in capfd.readouterr().err.splitlines())
+    said = capfd.readouterr().err.splitlines()
+    assert all("has held the lock" in line or "records are left in the spill" in line for line in said)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_hosts_that_wait_long_enough_have_nothing_to_say(cluster, kind, capfd):
+    write_together(cluster, kind, lock_timeout=60)
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("kind", ["csv", "trace"])
