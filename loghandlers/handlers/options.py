@@ -3,6 +3,7 @@
 import datetime as dt
 import inspect
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypedDict, TypeVar
@@ -25,6 +26,8 @@ class StorageOptions(TypedDict, total=False):
     lock_timeout: seconds to wait for other processes before spilling.
     spill_directory: where records wait while the file cannot be written; by default beside it.
     inherit: carry the handler into spawned children.
+    exclude: keys to leave out: names, or patterns such as "*token".
+    redact: regular expressions whose matches are masked in all text.
     """
 
     flush_interval: float
@@ -33,13 +36,14 @@ class StorageOptions(TypedDict, total=False):
     lock_timeout: float
     spill_directory: StrPath | None
     inherit: bool
+    exclude: Iterable[str] | None
+    redact: Iterable[str | re.Pattern[str]] | str | None
 
 
 class CommonOptions(StorageOptions, total=False):
     """
     context: facts to put in front of each row, such as ["time", "rank"].
     static_fields: constant values to add to each row.
-    exclude: keys to leave out: names, or patterns such as "*token".
     ranks: write on these ranks only.
     maxBytes: rotate before the file would pass this size, such as "10MB".
     backupCount: how many rotated files to keep; 0 keeps all.
@@ -59,7 +63,6 @@ class CommonOptions(StorageOptions, total=False):
     lock_file_directory: StrPath | None
     context: Sequence[str] | None
     static_fields: Mapping[str, Any] | None
-    exclude: Iterable[str] | None
     ranks: Iterable[int] | None
 
 
