@@ -48,7 +48,7 @@ def looks_like_date(cell: str) -> bool:
 
 
 def _readings(text: str) -> tuple[dt.datetime | None, dt.datetime | None]:
-    """Read a date with the day first, and with the month first. Where its form fixes the order, they agree."""
+    """Read a date with the day first, and with the month first. For most forms the two agree."""
     if _ISO_START.match(text):
         with suppress(ValueError):
             return (date := dt.datetime.fromisoformat(text)), date

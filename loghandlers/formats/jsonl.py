@@ -51,11 +51,15 @@ class JSONLinesLayout(Layout):
 
     def _encode_with_escapes(self, text: str) -> bytes:
         if self._errors in (None, "strict"):  # JSON's own escapes lose nothing
-            return _NOT_ASCII.sub(lambda match: json.dumps(match[0])[1:-1], text).encode(self._encoding)
+            return _NOT_ASCII.sub(self._escape_if_lacking, text).encode(self._encoding)
         self._reporter.warn_once(
             f"characters that {self._encoding} lacks are treated as the option {self._errors!r} says"
         )
         return text.encode(self._encoding, self._errors or "strict")
+
+    def _escape_if_lacking(self, match: re.Match[str]) -> str:
+        is_lacking = match[0].encode(self._encoding, "ignore") == self._byte_order_mark
+        return json.dumps(match[0])[1:-1] if is_lacking else match[0]
 
 
 class JSONLinesFormat(Format):

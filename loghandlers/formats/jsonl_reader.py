@@ -57,6 +57,8 @@ class JSONLinesReader:
     A last line with no line end is skipped as torn if `cut` is set, or if it is not a whole object.
     """
 
+    missing = ""  # JSON has null, and needs no text for that
+
     def __init__(
         self,
         stream: IO[bytes],

@@ -1,6 +1,6 @@
 """The one definition of a number in a cell, for every reader, writer and command.
 
-`decimal` is the decimal mark of the cell's file, "." or ",".
+`decimal` is the decimal mark of the cell's file: ".", ",", or BOTH_MARKS.
 
 | Cell                       | Among decimal points | Among decimal commas |
 |----------------------------|----------------------|----------------------|
@@ -20,6 +20,8 @@ import re
 # How other tools write a missing value. These count as one only among numbers, booleans or times.
 MISSING_WORDS = frozenset({"", "-", "na", "n/a", "#n/a", "[n/a]", "<na>", "none", "null"})
 
+BOTH_MARKS = ".,"  # for rows that two programs wrote: `1.200` and `1,200` are then both 1.2
+
 # These columns hold ids, whatever their cells look like: Slurm's steps 4711.1 and 4711.10 are two jobs.
 TEXT_COLUMNS = frozenset({"job"})
 
@@ -32,6 +34,7 @@ _POINT_NUMBER = re.compile(
 )
 _COMMA_NUMBER = re.compile(r"[+-]?\d++,\d++(?:[eE][+-]?\d++)?", re.ASCII)
 _GROUPED = re.compile(
+    r"(?!(?:[12]\d\d\.|\d\d?\.)(?:[12]\d\d\.){2}[12]\d\d$)"  # an IP address
     r"(?P<whole>[+-]?[1-9]\d{0,2}(?P<separator>[.,'\u2019\xa0\u202f])\d{3}(?:(?P=separator)\d{3})*+)"
     r"(?:(?!(?P=separator))(?P<mark>[.,])(?P<fraction>\d++))?",
     re.ASCII,
@@ -88,11 +91,11 @@ def parse_quantity(cell: str, decimal: str = ".") -> tuple[float, str] | None:
 def standard_form(cell: str, decimal: str) -> str | None:
     """Spell a cell's number as Python does, with the same digits. Return None if it has no number's form."""
     text = cell.strip().replace("\N{MINUS SIGN}", "-")
-    if decimal == "," and _TWO_READINGS.fullmatch(text):
+    if decimal == "," and has_two_readings(text):
         return text.replace(".", "").replace(",", ".")
     if _POINT_NUMBER.fullmatch(text):
         return text
-    if decimal == "," and _COMMA_NUMBER.fullmatch(text):
+    if "," in decimal and _COMMA_NUMBER.fullmatch(text):
         return text.replace(",", ".")
     grouped = _GROUPED.fullmatch(text)
     if grouped and (grouped["mark"] or grouped["separator"] not in (",", decimal)):
@@ -105,7 +108,7 @@ def expected_form(cell: str, decimal: str) -> str | None:
     """Like `standard_form`, for a column that is known to hold numbers. See `expect_number`."""
     if (text := standard_form(cell, decimal)) is not None:
         return text
-    if _TWO_READINGS.fullmatch(cell.strip()):
+    if has_two_readings(cell):
         raise ValueError(f"the comma in {cell.strip()!r} may mark thousands or decimals")
     return standard_form(cell, ",") or standard_form(cell.replace(",", "'"), ".")
 
@@ -123,9 +126,13 @@ def looks_like_number(cell: str) -> bool:
 
 def mark_shown_by(cell: str) -> str | None:
     """Return the decimal mark that a cell proves. `0,9` and `1.200,5` prove a comma, and `1.200` nothing."""
-    if _TWO_READINGS.fullmatch(cell.strip()) or "." not in (standard_form(cell, ",") or "")[:-1]:
-        return None
-    return max(".,", key=cell.rfind)
+    has_fraction = re.search(r"\d\.\d", standard_form(cell, ",") or "")
+    return max(".,", key=cell.rfind) if has_fraction and not has_two_readings(cell) else None
+
+
+def has_two_readings(cell: str) -> bool:
+    """Whether only the file's decimal mark can tell what a cell such as `1,200` or `1.200` means."""
+    return bool(_TWO_READINGS.fullmatch(cell.strip()))
 
 
 def _value(text: str) -> int | float | None:

@@ -67,6 +67,9 @@ class CSVRowHandler(SharedHandler):
             with suppress(OSError, ValueError):  # the first record meets the same error, and warns
                 self._writer_for(threading.current_thread().name).run(SharedFile.write_header)
 
+    def _takes_scope(self, record: logging.LogRecord) -> bool:
+        return self._takes_messages or bool(row_of(record))
+
     def _entry(self, record: logging.LogRecord) -> Entry | None:
         if TRACE_EVENT in record.__dict__:
             return None

@@ -45,14 +45,13 @@ class Condition:
             raise ValueError(f"--where {text!r} has no value; for empty cells, write \"{text}''\"")
         self._compare = _OPERATORS[self.operator]
         self._orders = self._compare not in (operator.eq, operator.ne)
-        self.is_quoted = bool(quoted)
         if self._orders and expect_number(self.value) is None:
             raise ValueError(f"--where {text!r} needs a number after {self.operator}")
-        is_text = not self._orders and (self.is_quoted or self.column in TEXT_COLUMNS)
-        number = None if is_text else (expect_number if self._orders else parse_number)(self.value)
-        self._numbers = {".": number, ",": number}  # by the decimal mark of a cell's file
-        if number is None and not is_text:
-            self._numbers[","] = parse_number(self.value, ",")
+        is_text = not self._orders and (bool(quoted) or self.column in TEXT_COLUMNS)
+        self.number = None if is_text else (expect_number if self._orders else parse_number)(self.value)
+        self._number_among_commas = self.number
+        if self.number is None and not is_text:
+            self._number_among_commas = parse_number(self.value, ",")
 
     def holds(self, row: Mapping[str, object], decimal: str = ".", missing: str = "") -> bool:
         """Test a row. One that lacks the column never matches."""
@@ -63,7 +62,7 @@ class Condition:
 
         Raises ValueError if the answer depends on whether a comma marks thousands or decimals.
         """
-        text, wanted = text_of(cell), self._numbers[decimal]
+        text, wanted = text_of(cell), self.number if decimal == "." else self._number_among_commas
         if cell is None or text in ("", missing) or (wanted is not None and text.lower() in MISSING_WORDS):
             return self._compare is operator.eq and self.value in ("", text)
         if wanted is not None and wanted == wanted:  # NaN equals no number, so it is compared as text

@@ -28,8 +28,8 @@ def merge_rows(
 
     A copy creates `target` atomically, and replaces an existing one only with `overwrite`. A `move`
     appends to `target` and removes the sources, exactly once, while their writers go on. `on_row` sees
-    each row before it is written, and may see it again after a kill. Cell text is never reinterpreted.
-    `encoding` and `columns` describe the sources, as in `read_rows`.
+    each row before it is written, and may see it again after a kill. Cells keep their text, but
+    numbers get the target's decimal mark. `encoding` and `columns` describe the sources, as in `read_rows`.
     """
 
     def show(batch: Batch) -> None:

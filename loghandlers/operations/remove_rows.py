@@ -9,7 +9,7 @@ from loghandlers.fs.streams import Content, is_gzip, unpacked
 from loghandlers.operations.move_rows import finish_move
 from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Row, batches_from, batches_of, find_tables, gzipped, open_reader
+from loghandlers.reading.tables import Batch, Row, batches_from, batches_of, find_tables, gzipped, open_reader
 from loghandlers.store import move
 from loghandlers.store.exclusive import exclusive, recover_all
 from loghandlers.store.rotation.backups import list_backups
@@ -17,7 +17,7 @@ from loghandlers.store.rotation.membership import keep
 from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.snapshot import Snapshot
 
-Where = Callable[[Row, str], object]  # also gets the decimal mark of the row's file
+Where = Callable[[Row, Batch], object]  # the batch has the decimal mark and the `missing` text of the row
 
 
 class _NoMatch(Exception):
@@ -72,7 +72,7 @@ def _remove_from_file(log: SharedFile, path: str, where: Where, is_doubtful: boo
             reader = open_reader(path, unpacked(Content(file.size(), file.read), path), log.format)
             yield reader.preamble
             for batch in batches_from(path, reader):
-                matches = {index for index, row in batch.dicts() if where(row, batch.decimal)}
+                matches = {index for index, row in batch.dicts() if where(row, batch)}
                 removed += len(matches)
                 yield (batch.without(matches) if matches else batch).records.to_bytes()
         if not removed:

@@ -44,7 +44,7 @@ def format_to_append_in(target: str, first_source: str) -> Format:
 
 
 def entries_for(format: Format, batch: Batch) -> Iterator[tuple[Entry, int]]:
-    """Convert a batch to entries of `format`, each with its row count. Cells keep their text."""
+    """Convert a batch to entries of `format`, each with its row count."""
     records, count = batch.records, batch.row_count()
     if not count:
         return
@@ -53,7 +53,8 @@ def entries_for(format: Format, batch: Batch) -> Iterator[tuple[Entry, int]]:
     elif isinstance(records, Lines) and not isinstance(format, CSVFormat):
         yield "\n".join(filter(None, map(str.strip, records.text.split("\n")))), count
     else:
-        yield from entries_from_dicts(format, [row for _, row in batch.dicts()], batch.path)
+        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in batch.dicts())
+        yield from entries_from_dicts(format, list(rows), batch.path)
 
 
 def entries_from_dicts(format: Format, rows: list[Row], path: str) -> Iterator[tuple[Entry, int]]:

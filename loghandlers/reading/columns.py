@@ -1,17 +1,15 @@
 """Read a table's cells by column, a batch of rows at a time."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from loghandlers.formats.csv import CSVFormat, Rows
+from loghandlers.formats.csv.formulas import MAY_BE_GUARDED
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.tables import Batch, batches_of, column_names
 from loghandlers.records.cells import leaves
 from loghandlers.store.snapshot import Snapshot
-
-_GUARDED_FORMULA = re.compile(r"'[=+\-@\t\r]")
 
 
 class Cells(NamedTuple):
@@ -28,7 +26,7 @@ class Cells(NamedTuple):
         if not isinstance(rows, Rows) or not rows.may_be_tidy:
             return None
         text = rows.block.text
-        return None if rows.is_escaped and "'" in text and _GUARDED_FORMULA.search(text) else rows
+        return None if rows.is_escaped and "'" in text and MAY_BE_GUARDED.search(text) else rows
 
     def columns(self) -> tuple[int, dict[str, list[Any]]]:
         """Return the number of rows, and each column's cells.

@@ -36,7 +36,7 @@ def _rows(
             format = format_of(snapshot.paths.data, options)
             for batch in batches_of(snapshot, format):
                 if types:
-                    yield from typed_rows(batch, types, format.settings.get("missing", ""))
+                    yield from typed_rows(batch, types)
                 else:
                     for _, row in batch.dicts():
                         yield row

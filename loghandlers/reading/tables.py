@@ -39,10 +39,14 @@ class Batch(NamedTuple):
 
     path: str
     records: Rows | Lines
+    missing: str = ""  # how the file's writers write a missing value
 
     @property
     def decimal(self) -> str:
-        return self.records.dialect.decimal if isinstance(self.records, Rows) else "."
+        if not isinstance(self.records, Rows) or self.records.dialect.decimal == ".":
+            return "."
+        with errors_in(self.path):
+            return self.records.decimal
 
     def dicts(self) -> Iterator[tuple[int, Row]]:
         """Yield each row, with the index that `error` and `without` take."""
@@ -55,7 +59,7 @@ class Batch(NamedTuple):
             return self.records.row_count()
 
     def without(self, indices: Container[int]) -> "Batch":
-        return Batch(self.path, self.records.without(indices))
+        return self._replace(records=self.records.without(indices))
 
     def error(self, cause: str, index: int) -> LogFileError:
         error = self.records.error(cause, index)
@@ -104,7 +108,7 @@ def open_reader(path: str, stream: IO[bytes], format: Format, *, cut: bool = Fal
 def batches_from(path: str, reader: Reader, grown: IO[bytes] | None = None) -> Iterator[Batch]:
     with errors_in(path):
         for records in reader.blocks(grown):
-            yield Batch(path, records)
+            yield Batch(path, records, reader.missing)
 
 
 def batches_in(part: Part, format: Format) -> Iterator[Batch]:

@@ -1,25 +1,26 @@
 """Apply the `types` of `read_rows`."""
 
-import re
+import math
+import numbers
 from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv import Rows
-from loghandlers.formats.csv.dialect import COMMA_NUMBER
+from loghandlers.formats.numbers import MISSING_WORDS, expected_form
 from loghandlers.reading.tables import Batch, Row
 
 Converter = Callable[[Any], Any]
 
-_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
-_WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]00?")
+_MOST_DIGITS = 4000
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def typed_rows(batch: Batch, types: Mapping[str, Converter], missing: str) -> Iterator[Row]:
-    decimal = None
+def typed_rows(batch: Batch, types: Mapping[str, Converter]) -> Iterator[Row]:
+    decimal, missing = batch.decimal, batch.missing
     if isinstance(batch.records, Rows):
-        decimal = batch.records.dialect.decimal
         _refuse_near_misses(batch, batch.records.names, types)
     for index, row in batch.dicts():
         for name, converter in types.items():
@@ -35,8 +36,8 @@ def typed_columns(
     batch: Batch, columns: Mapping[str, list[Any]], types: Mapping[str, Converter]
 ) -> dict[str, list[Any]]:
     """Convert those of a batch's columns that `types` names. A missing cell is "", and becomes None."""
-    decimal = batch.records.dialect.decimal if isinstance(batch.records, Rows) else None
-    if decimal:
+    decimal = batch.decimal
+    if isinstance(batch.records, Rows):
         _refuse_near_misses(batch, list(columns), types)
     typed: dict[str, list[Any]] = {name: [] for name in types if name in columns}
     for name, values in typed.items():
@@ -59,34 +60,42 @@ def _refusal(name: str, cell: Any, error: Exception) -> str:
     return f"column {name!r} holds {cell!r:.60}, which its type refuses: {error!s:.200}"
 
 
-def _convert(cell: Any, converter: Converter, missing: str, decimal: str | None) -> Any:
-    """Convert one cell. `decimal` is the file's decimal mark, or None for JSON."""
+def _convert(cell: Any, converter: Converter, missing: str, decimal: str) -> Any:
+    """Convert CSV text or a JSON value. Only a type of numbers, such as `float`, gets its cell respelt."""
     if cell is None or cell in ("", missing):
         return None
-    if not isinstance(cell, str):
-        return converter(cell)
+    if decimal == "." and type(cell) is str and converter in (int, float):  # the usual case, and much faster
+        try:
+            if abs(value := converter(cell)) < math.inf:
+                return value
+        except ValueError:
+            pass
+    return (
+        _to_number(str(cell).strip(), converter, decimal) if _is_number_type(converter) else converter(cell)
+    )
+
+
+def _to_number(text: str, converter: Converter, decimal: str) -> Any:
+    if text.lower() in MISSING_WORDS:
+        return None
     if converter is bool:  # bool("False") is True
-        if cell.strip().lower() not in _BOOLS:
+        if text.lower() not in _BOOLS:
             raise ValueError("it is neither true nor false")
-        return _BOOLS[cell.strip().lower()]
-    if converter is int and (whole := _WHOLE_NUMBER.fullmatch(cell)):  # as pandas saves a column with gaps
-        return int(whole[1])
-    try:
-        value = converter(cell)
-    except (ValueError, ArithmeticError):
-        if decimal is None or not COMMA_NUMBER.fullmatch(cell.strip()):
-            raise
-        _refuse_thousands(cell, decimal)
-        return converter(cell.replace(",", "."))
-    if decimal == "," and not isinstance(value, str):
-        _refuse_thousands(cell, decimal)
-    return value
+        return _BOOLS[text.lower()]
+    if (number := expected_form(text, decimal)) is None:
+        raise ValueError("it is not a number")
+    if _is_number_type(converter, numbers.Integral):
+        exact = Decimal(number)  # pandas saves 7 as 7.0 in a column with gaps
+        if not exact.is_finite() or exact.adjusted() > _MOST_DIGITS or exact != int(exact):
+            raise ValueError("it is not a whole number")
+        return converter(int(exact))
+    if math.isinf(float(number)) and number[-1].isdigit():
+        raise ValueError("it is too large")
+    return converter(number)
 
 
-def _refuse_thousands(cell: str, decimal: str) -> None:
-    match = _MAY_BE_THOUSANDS.fullmatch(cell.strip())
-    if match and match[1] != decimal:
-        raise ValueError(f"{match[1]!r} may mark thousands or decimals; pass a converter that knows which")
+def _is_number_type(converter: Converter, kind: type = numbers.Number) -> bool:
+    return isinstance(converter, type) and issubclass(converter, kind) and not issubclass(converter, Enum)
 
 
 def _refuse_near_misses(batch: Batch, names: list[str], types: Mapping[str, Converter]) -> None:

@@ -81,9 +81,9 @@ def test_merge_tells_tables_from_traces_by_the_target(tmp_path, run):
 @pytest.mark.parametrize(
     ("conditions", "kept"),
     [
-        (["code!=0"], [1, 2]),
+        (["code!=0"], [1, 2, 5]),
         (["code=failed"], [1, 2, 3, 5]),
-        (["code="], [1, 2, 3, 4]),
+        (["code=''"], [1, 2, 3, 4]),
         (["code > 0"], [1, 2, 4, 5]),
         (["code==0", "n>=2"], [1, 3, 4, 5]),
     ],
@@ -93,6 +93,54 @@ def test_remove(tmp_path, run, conditions, kept):
     said = run("remove", "m.csv", *(f"--where={condition}" for condition in conditions))
     assert said == f"removed {5 - len(kept)} of 5 rows from m.csv\n"
     assert numbers_in("m.csv") == kept
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("m.csv", {}), ("m.csv", {"missing": "?"}), ("m.tsv", {"maxBytes": 9}), ("m.jsonl", {})],
+)
+@pytest.mark.parametrize("where", ["rc!=0", "rc!='0'", "rc>0", "rc=1"])
+def test_remove_keeps_rows_that_were_logged_with_no_value(run, name, options, where):
+    rows = [{"n": 1}, {"n": 2, "rc": 0}, {"n": 3, "rc": 1}, {"n": 4}, {"n": 5, "rc": None}]
+    write_rows(name, rows, **options)
+    run("remove", name, "--where", where)
+    assert numbers_in(name) == [1, 2, 4, 5]
+
+
+@pytest.mark.parametrize("name", ["m.csv", "m.jsonl"])
+@pytest.mark.parametrize(
+    ("where", "gone"),
+    [
+        ("id='4711.1'", ["4711.1"]),
+        ("job=4711.1", ["4711.1"]),
+        ("id=4711.1", ["4711.1", "4711.10"]),
+        ("id='007'", ["007"]),
+        ("id=007", ["007"]),
+        ("id=7", ["7", "7.0"]),
+        ("id='7'", ["7"]),
+        ("id=12e4567", ["12e4567"]),
+        ("id=1234e56", ["1234e56"]),
+        ("id<8", ["007", "7", "7.0"]),
+    ],
+)
+def test_remove_tells_ids_from_numbers(run, name, where, gone):
+    ids = ["4711.1", "4711.10", "007", "7", "7.0", "12e4567", "13e4567", "1234e56", "12340e55"]
+    write_rows(name, [{"n": n, "id": id, "job": id} for n, id in enumerate(ids)])
+    run("remove", name, "--where", where)
+    assert numbers_in(name) == [n for n, id in enumerate(ids) if id not in gone]
+
+
+@pytest.mark.parametrize(
+    ("where", "cause"),
+    [("step>500", "b.csv, line 2: the comma in '1,000'"), ("step=", "has no value"), ("stop=1", "spelling")],
+)
+def test_remove_refuses_before_it_removes_anything(tmp_path, capsys, where, cause):
+    texts = {"a.csv": "step,loss\n750,1.5\n,2\n", "b.csv": 'step,loss\n"1,000",0.5\n'}
+    for name, text in texts.items():
+        (tmp_path / name).write_text(text)
+    assert main(["remove", str(tmp_path), "--where", where]) == 2
+    assert cause in capsys.readouterr().err
+    assert {name: (tmp_path / name).read_text() for name in texts} == texts
 
 
 def test_remove_keeps_json_lines_that_lack_the_key(tmp_path, run):

@@ -12,12 +12,12 @@ copy_and_move = pytest.mark.parametrize("move", [False, True], ids=["copy", "mov
 
 
 @copy_and_move
-def test_columns_match_by_name_and_cell_text_is_unchanged(tmp_path, move):
+def test_columns_match_by_name_and_cells_keep_their_digits(tmp_path, move):
     (tmp_path / "a.csv").write_text("step,loss\n007,1.50\n")
     (tmp_path / "b.csv").write_text("loss;step;acc\r\n1e3;'=x;0,5\r\n")
     seen = []
     assert merge_rows(tmp_path / "?.csv", tmp_path / "all.csv", move=move, on_row=seen.append) == 2
-    assert (tmp_path / "all.csv").read_text() == 'step,loss,acc\n007,1.50,\n\'=x,1e3,"0,5"\n'
+    assert (tmp_path / "all.csv").read_text() == "step,loss,acc\n007,1.50,\n'=x,1e3,0.5\n"
     assert seen == [{"step": "007", "loss": "1.50"}, {"loss": "1e3", "step": "=x", "acc": "0,5"}]
     assert visible(tmp_path) == (["all.csv"] if move else ["a.csv", "all.csv", "b.csv"])
 

@@ -155,7 +155,7 @@ def test_a_removal_keeps_a_file_whose_encoding_it_assumed(tmp_path):
     assert kept(tmp_path) == [data]
 
 
-@pytest.mark.parametrize("where", ["rc!=", "rc!=0,1", "rc!=O", "rc!='0 1'", "rc!=true"])
+@pytest.mark.parametrize("where", ["rc!=0,1", "rc!=O", "rc!='0 1'", "rc!=true"])
 @pytest.mark.parametrize(("name", "gap"), [("m.csv", 1), ("m.csv", None), ("m.csv", "NA"), ("m.jsonl", None)])
 def test_a_slip_that_would_empty_a_column_of_numbers_is_refused(tmp_path, capsys, where, name, gap):
     write_rows(tmp_path / name, [{"n": n, "rc": rc} for n, rc in enumerate([0, gap, 1])], maxBytes=1)

@@ -119,7 +119,8 @@ def test_types_understand_decimal_commas(tmp_path):
     ("text", "cause"),
     [
         ('x,y\n"0,5","\n"\n"1,234",1\n', "m.csv, line 4: column 'x' holds '1,234'.*thousands"),
-        ("x;y\n0,5;0,5\n1.234;0,5\n", "m.csv, line 3: .*thousands"),
+        ("x\ty\n750\t1\n1,000\t2\n", "m.csv, line 3: .*thousands"),
+        ("x,y\n12e4567,1\n", "m.csv, line 2: .*too large"),
         ("x,y\nlow,1\n", "m.csv, line 2: column 'x' holds 'low'"),
         ("X,y\n1,1\n", "m.csv: `types` has 'x', but the column is 'X'"),
     ],
@@ -178,3 +179,10 @@ def test_a_spilled_row_past_a_limit_hides_no_other(tmp_path):
     (tmp_path / "m.csv.lock").write_text("1\nanother host\n")
     write_rows(tmp_path / "m.csv", [{"n": 0}, {"x" * (17 << 20): 1}, {"n": 1}], lock="soft", lock_timeout=0)
     assert numbers_in(tmp_path / "m.csv") == [0, 1]
+
+
+def test_a_warning_shows_the_control_codes_of_a_name_as_text(tmp_path, capsys):
+    (tmp_path / "\x1b[2J\n.csv").write_text("Title\n\na,b\n1,2\n")
+    list(read_rows(tmp_path))
+    [warning] = capsys.readouterr().err.splitlines()
+    assert r"\x1b[2J\n.csv" in warning

@@ -1,18 +1,16 @@
-"""A handler's options, a file's dialect, and the rules for quotes and formula escapes."""
+"""A handler's options, a file's dialect, and the rules for quotes."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from loghandlers.formats.csv.formulas import escape as escape
+from loghandlers.formats.dates import looks_like_date
+from loghandlers.formats.numbers import looks_like_number
+
 USUAL_DELIMITERS = ",;\t|"
-NO_VALUE = ("", "-", "na", "n/a", "none", "null")
-NUMBER = re.compile(r"[+-]?(?:(?:\d++[.,]?\d*+|[.,]\d++)(?:e[+-]?\d++)?|inf|infinity|nan)", re.A | re.I)
-COMMA_NUMBER = re.compile(r"[+-]?\d++,\d++(?:[eE][+-]?\d++)?", re.A)
 SEP_LINE = re.compile(r"sep=([^\r\n\"])[,;\t]*(?:\r\n|\n|\r|\Z)", re.I)
-_NUMBER_OR_DATE = re.compile(
-    rf"(?=.*\d)(?:{NUMBER.pattern}|\[?\d{{4}}-\d\d-\d\d(?:[T ]\d\d:\d\d.*)?)", re.A | re.I
-)
-_FORMULA = re.compile(r"'*+[=+\-@\t\r]")
+_TIMESTAMP = re.compile(r"\[?\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 
 
 class Options(NamedTuple):
@@ -42,7 +40,9 @@ Columns = tuple[str | None, ...]
 
 def looks_like_data(name: str, width: int) -> bool:
     """Whether an unquoted first line of `width` cells may be no header, because `name` is one of them."""
-    return bool(_NUMBER_OR_DATE.fullmatch(name) or (width == 1 and re.search(r"[\s:<]|\w=", name)))
+    is_number = looks_like_number(name) and not name.isalpha()  # `inf` and `nan` may be names
+    is_log_line = _TIMESTAMP.match(name) or (width == 1 and re.search(r"[\s:<]|\w=", name))
+    return is_number or looks_like_date(name) or bool(is_log_line)
 
 
 def quote(text: str) -> str:
@@ -51,12 +51,3 @@ def quote(text: str) -> str:
 
 def unquote(cell: str) -> str:
     return cell[1:-1].replace('""', '"')
-
-
-def escape(text: str) -> str:
-    """Prefix `'` to text that a spreadsheet would run as a formula."""
-    return "'" + text if _FORMULA.match(text) and not NUMBER.fullmatch(text) else text
-
-
-def unescape(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -8,16 +8,16 @@ from typing import Any
 import orjson
 
 from loghandlers.formats.csv.dialect import (
-    COMMA_NUMBER,
     SEP_LINE,
     USUAL_DELIMITERS,
     Dialect,
     Options,
-    escape,
     looks_like_data,
     quote,
 )
+from loghandlers.formats.csv.formulas import escape
 from loghandlers.formats.encoding import bom_of, storable
+from loghandlers.formats.numbers import looks_like_number
 
 RowEncoder = Callable[[list[Any]], bytes]  # from a row's values to its line
 
@@ -40,6 +40,7 @@ class CellEncoder:
         self._header = header
         self.dialect = dialect
         self.width = width
+        self._other_mark = dialect.decimal.translate(_SWAP_MARKS)
         self._escapes = options.escape_formulas
         special = re.escape(dialect.delimiter + '"\r\n' + (USUAL_DELIMITERS if width == 1 else ""))
         self._has_special = re.compile(f"[{special}]").search
@@ -47,7 +48,7 @@ class CellEncoder:
 
     def cell(self, value: Any) -> str:
         if isinstance(value, str):
-            return self.verbatim(escape(value) if self._escapes else value)
+            return self.verbatim(escape(value, self.dialect.delimiter) if self._escapes else value)
         if value is None:
             return self.missing
         if isinstance(value, (tuple, list)):
@@ -58,7 +59,7 @@ class CellEncoder:
         """Return a cell that reads back as exactly `text`."""
         if (
             self._has_special(text)
-            or (self.dialect.decimal == "." and COMMA_NUMBER.fullmatch(text))
+            or (self._other_mark in text and looks_like_number(text))
             or (self.dialect.spaced and text.startswith(" "))
         ):
             return quote(text)
@@ -81,7 +82,7 @@ class CellEncoder:
 
     def names(self, names: Sequence[str]) -> str:
         """Encode column names: a header, or the end of one, without its line end."""
-        texts = [escape(name) if self._escapes else name for name in names]
+        texts = [escape(name, self.dialect.delimiter) if self._escapes else name for name in names]
         cells = [quote(text) if _is_odd_name(text, self.width) else self.verbatim(text) for text in texts]
         line = self.dialect.delimiter.join(cells)
         if line.startswith("#") or SEP_LINE.match(line) or bom_of(line[:4].encode(self.dialect.encoding)):

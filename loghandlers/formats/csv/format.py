@@ -87,7 +87,9 @@ class CSVFormat(Format):
             dialect=header.dialect._replace(encoding=decoder.codec),
             detected=header.detected._replace(encoding=decoder.found),
         )
-        return Inspection(self._layout(header), keep, patch.encode(header.dialect.encoding))
+        return Inspection(
+            self._layout(header.with_decimal(body.decimal)), keep, patch.encode(header.dialect.encoding)
+        )
 
     def _is_half_a_header(self, content: Content, coming: Sequence[Entry]) -> bool:
         with suppress(RecordRefused, LogFileError):

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from loghandlers.errors import MAX_COLUMNS, MAX_RECORD_BYTES, LogFileError
 from loghandlers.formats.csv.blocks import count_lines
 from loghandlers.formats.csv.dialect import (
-    NUMBER,
     SEP_LINE,
     USUAL_DELIMITERS,
     Columns,
     Dialect,
     Options,
-    unescape,
     unquote,
 )
+from loghandlers.formats.csv.formulas import unescape
 from loghandlers.formats.csv.sniff import (
     Table,
     decimal_mark,
@@ -27,6 +26,7 @@ from loghandlers.formats.csv.sniff import (
 )
 from loghandlers.formats.encoding import UNDECODED, Decoder, bom_of, to_bytes
 from loghandlers.formats.foreign import kind_by_signature
+from loghandlers.formats.numbers import looks_like_number
 from loghandlers.formats.options import ReadOptions
 
 _SAMPLE_BYTES = 1 << 15
@@ -70,6 +70,11 @@ class Header(NamedTuple):
     def is_terminated(self) -> bool:
         return self.size > self.names_end or self.is_missing
 
+    def with_decimal(self, decimal: str | None) -> "Header":
+        """Return this header with the decimal mark that rows further down have shown."""
+        dialect = self.dialect._replace(decimal=decimal or ".")
+        return self._replace(dialect=dialect, detected=self.detected._replace(decimal=decimal))
+
 
 def read_header(
     first: Callable[[int], bytes], options: Options, stated: ReadOptions, detected: Detected
@@ -107,6 +112,13 @@ def _parse(
         )
     else:
         table, has_header = read_table(text, sep[1]) if sep else find_table(text, options.delimiter), True
+    if (
+        table
+        and table.width > MAX_COLUMNS
+        and (table.header.end or is_all or text[table.header.start] != "#")
+    ):
+        line = count_lines(above + text[: table.header.start]) + 1
+        raise LogFileError(f"the header has over {MAX_COLUMNS:,} columns", line=line)
     if not is_all and not (
         table and table.header.end and (table.rows or (table.width > 1 and not table.comments))
     ):
@@ -149,8 +161,8 @@ def _is_unlike_a_row(table: Table) -> bool:
     names = [cell.strip() for cell in table.header.block.cells(table.delimiter)]
     return (
         any(re.fullmatch(r'"?\w[^",;|\t\r\n]*"?', name) and table.delimiter not in name for name in names)
-        and not any(map(NUMBER.fullmatch, names))
-        and (table.width > 1 or any(NUMBER.fullmatch(row.cells[0]) for row in table.rows[:1]))
+        and not any(map(looks_like_number, names))
+        and (table.width > 1 or any(looks_like_number(row.cells[0]) for row in table.rows[:1]))
     )
 
 
@@ -166,8 +178,6 @@ def _title(table: Table) -> str:
 
 def _columns(table: Table, options: Options, line: int) -> Columns:
     header = table.header.block
-    if table.width > MAX_COLUMNS:
-        raise LogFileError(f"the header has over {MAX_COLUMNS:,} columns", line=line)
     if header.ends_in_open_quote(table.delimiter):
         if count_lines(header.quoted[-1]) > 1:
             raise LogFileError("a quote in the header is never closed; close it or remove it", line=line)
@@ -176,7 +186,7 @@ def _columns(table: Table, options: Options, line: int) -> Columns:
         raise LogFileError(
             "the header is not text; give the file's `encoding`, or save it as CSV in UTF-8", line=line
         )
-    names = [_name(cell, options) for cell in header.cells(table.delimiter)]
+    names = [_name(cell, table.delimiter, options) for cell in header.cells(table.delimiter)]
     if names[0] is None and any(row.cells[0].strip() for row in table.rows) and "" not in names:
         names[0] = ""  # the index, as pandas and R write it
     repeated = [name for name, count in Counter(names).items() if count > 1 and name is not None]
@@ -186,10 +196,10 @@ def _columns(table: Table, options: Options, line: int) -> Columns:
     return tuple(names)
 
 
-def _name(cell: str, options: Options) -> str | None:
+def _name(cell: str, delimiter: str, options: Options) -> str | None:
     name = cell.strip()
     if not name:
         return None
     if len(name) > 1 and name[0] == name[-1] == '"':
         name = unquote(name)
-    return unescape(name) if options.escape_formulas else name
+    return unescape(name, delimiter) if options.escape_formulas else name

@@ -16,6 +16,7 @@ from loghandlers.formats.csv.blocks import (
 from loghandlers.formats.csv.dialect import Options
 from loghandlers.formats.csv.header import Detected, Header, read_header
 from loghandlers.formats.csv.rows import Rows
+from loghandlers.formats.csv.sniff import decimal_mark_in
 from loghandlers.formats.encoding import Decoder, refuse_undecoded, to_bytes, units_at
 from loghandlers.formats.options import ReadOptions
 
@@ -29,14 +30,19 @@ class Body:
         self._width = len(header.columns)
         self._splitter = Splitter(header.dialect.delimiter, header.dialect.terminator)
         self._decoder = decoder
+        self.decimal = header.detected.decimal  # None until some number has shown it
 
     def blocks(self) -> Iterator[Block]:
         """Yield the records that have their line end."""
-        return self._splitter.blocks(
+        pieces = (
             self._decoder.decode(chunk[start : start + BLOCK_BYTES])
             for chunk in self._chunks
             for start in range(0, len(chunk), BLOCK_BYTES)
         )
+        for block in self._splitter.blocks(pieces):
+            if self.decimal is None and "," in block.bare:
+                self.decimal = decimal_mark_in(block.bare, self._dialect.delimiter)
+            yield block
 
     @property
     def tail(self) -> str:
@@ -101,6 +107,7 @@ class CSVReader:
         self.names = [
             name for name in header.columns if name is not None and (header.is_terminated or not cut)
         ]
+        self.missing = self._options.missing
         self.preamble = self._first(header.size)
         self.offset = header.size  # where the rows that were read to the end stop
         self.is_torn = False  # whether a tail after them was skipped
@@ -122,6 +129,7 @@ class CSVReader:
         body = Body(iter(lambda: stream.read(BLOCK_BYTES), b""), self._header, decoder)
         try:
             for block in body.blocks():
+                self._header = self._header.with_decimal(body.decimal)
                 yield self._rows(block, decoder)
                 self._line += count_lines(block.text)
             self._codec, self.offset = decoder.found, stream.tell() - body.tail_size

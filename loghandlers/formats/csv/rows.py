@@ -7,13 +7,15 @@ from functools import cached_property
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import Block, count_lines, mask
-from loghandlers.formats.csv.dialect import Columns, Dialect, unescape, unquote
+from loghandlers.formats.csv.dialect import Columns, Dialect, unquote
+from loghandlers.formats.csv.formulas import reescape, unescape
 from loghandlers.formats.encoding import to_bytes
+from loghandlers.formats.numbers import BOTH_MARKS, TEXT_COLUMNS, has_two_readings, mark_shown_by, with_mark
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A block of one file's records. As an entry it is never spilled, and its cell text never changes."""
+    """A block of one file's records. It can be an entry of a CSV file, but is never spilled."""
 
     columns: Columns
     dialect: Dialect
@@ -25,6 +27,16 @@ class Rows:
     @property
     def names(self) -> list[str]:
         return [name for name in self.columns if name is not None]
+
+    @cached_property
+    def decimal(self) -> str:
+        """The decimal mark. `1.200` is no thousand in a column to which some program has added `0.5`."""
+        if self.dialect.decimal == "," and "." in self.block.bare:
+            for column in zip(*(cells for _, cells in self.cells()), strict=True):
+                pointed = {cell for cell in column if "." in cell}
+                if any(map(has_two_readings, pointed)) and "." in map(mark_shown_by, pointed):
+                    return BOTH_MARKS
+        return self.dialect.decimal
 
     @cached_property
     def repeats(self) -> set[int]:
@@ -85,7 +97,28 @@ class Rows:
         names = self.names
         unescapes = self.is_escaped and "'" in self.block.text
         for index, cells in self.cells():
-            yield index, dict(zip(names, map(unescape, cells) if unescapes else cells, strict=True))
+            texts = [unescape(cell, self.dialect.delimiter) for cell in cells] if unescapes else cells
+            yield index, dict(zip(names, texts, strict=True))
+
+    def cells_for(self, dialect: Dialect) -> Iterator[list[str]]:
+        """Yield each row's cells as a file of another dialect must have them, to read the same."""
+        names, old, new = self.names, self.dialect, dialect
+        for _, cells in self.cells():
+            if old.decimal != new.decimal:
+                cells = [
+                    cell if name in TEXT_COLUMNS else with_mark(cell, self.decimal, new.decimal)
+                    for name, cell in zip(names, cells, strict=True)
+                ]
+            if old.delimiter != new.delimiter and self.is_escaped:
+                cells = [reescape(cell, old.delimiter, new.delimiter) for cell in cells]
+            yield cells
+
+    def standard_dicts(self) -> Iterator[dict[str, str]]:
+        """Yield each row by name, with a decimal point in each number."""
+        for _, row in self.dicts():
+            if self.dialect.decimal == ",":
+                row |= {name: with_mark(row[name], self.decimal, ".") for name in row.keys() - TEXT_COLUMNS}
+            yield row
 
     def without(self, indices: Container[int]) -> "Rows":
         records = enumerate(self.block.records())

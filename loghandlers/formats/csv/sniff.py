@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import Block, is_blank, mask, split
-from loghandlers.formats.csv.dialect import COMMA_NUMBER, NO_VALUE, NUMBER, USUAL_DELIMITERS, looks_like_data
+from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, looks_like_data
+from loghandlers.formats.numbers import MISSING_WORDS, has_two_readings, looks_like_number, mark_shown_by
 
 _MAX_RECORDS = 40
 _MAX_TITLES = 20
+_MAX_NUMBERS = 100
 
 
 class Record(NamedTuple):
@@ -128,7 +130,7 @@ def doubtful_names(table: Table) -> frozenset[str]:
     doubtful = frozenset(name for name in names if looks_like_data(name, table.width))
     if (
         table.width == 1
-        and not NUMBER.fullmatch(names[0])
+        and not looks_like_number(names[0])
         and all(map(_numbers, table.records[table.titles + 1 :]))
     ):
         return frozenset()
@@ -143,17 +145,25 @@ def doubtful_names(table: Table) -> frozenset[str]:
 
 
 def decimal_mark(table: Table, text: str) -> str | None:
-    """Return the decimal mark that most numbers below the header have; None if none has one."""
+    """Return the decimal mark of the rows in `text`, the start of the file; None if they leave it open."""
     if table.delimiter == ",":
         return "."
     body = split(text[table.header.start + len(table.header.block.text) :], table.delimiter)[0]
     # We quote text such as "0,1", so quoted cells count only where everything is quoted.
     quotes_all = table.header.cells[0] == '"' and re.fullmatch(r'"\w+"', table.header.block.quoted[0])
     cells = body.text.replace('"', "") if quotes_all and table.delimiter in ";\t" else body.bare
-    edge = f"[^{re.escape(table.delimiter)}\r\n]"
-    marks = re.finditer(rf"(?<!{edge}) ?[+-]?\d++([.,])\d++(?:[eE][+-]?\d++)?(?!{edge})", cells)
-    found = [mark[1] for mark in islice(marks, 100)]
-    return max(".,", key=found.count) if found else None
+    return decimal_mark_in(cells, table.delimiter)
+
+
+def decimal_mark_in(rows: str, delimiter: str) -> str | None:
+    """Return the decimal mark that most of the first numbers in `rows` prove; None if none proves one."""
+    inside = f"[^{re.escape(delimiter)}\r\n]"
+    pattern = rf"(?<!{inside})[ +\-\u2212]*+\d[\d'\u2019\xa0\u202f]*+[.,]\d{inside}*+"
+    cells = [match[0] for match in islice(re.finditer(pattern, rows), _MAX_NUMBERS)]
+    if marks := list(filter(None, map(mark_shown_by, cells))):
+        return max(".,", key=marks.count)
+    # Spreadsheets save semicolons where the comma is the decimal mark.
+    return "," if delimiter == ";" and any("," in cell and has_two_readings(cell) for cell in cells) else None
 
 
 def _is_clean(table: Table) -> bool:
@@ -180,7 +190,7 @@ def _single_column(tables: list[Table]) -> Table:
     tables = [t._replace(titles=t.comments + _is_set_apart(t.records[t.comments :])) for t in tables]
     by_delimiter = {table.delimiter: table for table in tables}
     with_commas = [row.block.bare for row in by_delimiter[","].rows if len(row.cells) > 1]
-    if with_commas and all(map(COMMA_NUMBER.fullmatch, with_commas)):  # they are decimal commas
+    if with_commas and all(map(looks_like_number, with_commas)):  # they are decimal commas
         return by_delimiter[";"]
     return next((table for table in tables if 2 * table.fitting_rows < len(table.rows)), tables[0])
 
@@ -250,9 +260,9 @@ def _is_header_of(header: Record, row: Record) -> bool:
 
 
 def _names_a_number(name: str, cell: str) -> bool:
-    is_name = name.strip().lower() not in NO_VALUE and not NUMBER.fullmatch(name.strip())
-    return is_name and bool(NUMBER.fullmatch(cell.strip()))
+    is_name = name.strip().lower() not in MISSING_WORDS and not looks_like_number(name)
+    return is_name and looks_like_number(cell)
 
 
 def _numbers(record: Record) -> list[str]:
-    return [cell for cell in record.cells if NUMBER.fullmatch(cell.strip())]
+    return [cell for cell in record.cells if looks_like_number(cell)]

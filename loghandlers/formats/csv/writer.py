@@ -239,11 +239,11 @@ class CSVLayout(Layout):
             return None
         width, ours, theirs = len(rows.columns), self.header.dialect, rows.dialect
         same_start = rows.columns == self.header.columns[:width] and ours.delimiter == theirs.delimiter
-        if same_start and rows.is_tidy:
+        if same_start and ours.decimal == theirs.decimal and rows.is_tidy:
             with suppress(UnicodeEncodeError):
                 return self._pass_through(rows).encode(self._codec)
         lines = []
-        for _, texts in rows.cells():
+        for texts in rows.cells_for(ours):
             cells = [self._cells.verbatim(self._storable(text)) for text in texts]
             lines.append(self._cells.line(places, cells))
         return "".join(lines).encode(self._codec)

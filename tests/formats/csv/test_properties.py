@@ -9,7 +9,7 @@ import pytest
 from loghandlers.errors import MAX_COLUMNS, MAX_RECORD_BYTES, LogFileError
 from loghandlers.formats.csv import CSVReader, reader
 from loghandlers.formats.csv.blocks import split
-from loghandlers.formats.csv.dialect import unescape
+from loghandlers.formats.csv.formulas import unescape
 from loghandlers.formats.csv.widen import pad, pad_each
 from tests.csv_files import SAVED, append, as_read, random_cell, random_text, read
 
@@ -57,7 +57,7 @@ def test_what_we_write_reads_back_the_same_here_and_in_the_standard_library(seed
         text = io.StringIO(data.decode(settings["encoding"]), newline="")
         theirs = list(csv.reader(text, delimiter=settings["delimiter"], strict=True))
         if settings["escape_formulas"]:
-            theirs = [[unescape(cell) for cell in cells] for cells in theirs]
+            theirs = [[unescape(cell, settings["delimiter"]) for cell in cells] for cells in theirs]
         assert theirs == [names, *table]
 
 
