@@ -9,8 +9,11 @@ from loghandlers.handlers.csv import CSVRowHandler
 from loghandlers.handlers.jsonl import JSONLinesHandler
 from loghandlers.handlers.timeline import RotatingTimelineHandler
 from loghandlers.handlers.trace import TraceEventHandler
-from loghandlers.logger import getLogger
+from loghandlers.logger import RowLogger, getLogger
 from loghandlers.records.rows import as_extra
+from loghandlers.records.scope import contextualize
+
+__version__ = "0.2.0"
 
 __all__ = [
     "CSVRowHandler",
@@ -19,9 +22,11 @@ __all__ = [
     "JSONLinesHandler",
     "LogFileError",
     "RotatingTimelineHandler",
+    "RowLogger",
     "TraceEventHandler",
     "as_extra",
     "check",
+    "contextualize",
     "follow_trace",
     "getLogger",
     "merge_rows",

@@ -8,7 +8,8 @@ import pytest
 from pythonjsonlogger.json import JsonFormatter
 
 import loghandlers
-from tests.audit import csv_rows
+from loghandlers.records.rows import row_of
+from tests.audit import csv_rows, json_rows
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def test_others_see_ordinary_keys_and_the_true_caller(method, log_to, keeper):
     getattr(log_to(keeper).bind(run=1), method)(extra={"step": 2, "name": "model"})
     [record] = keeper.buffer
     assert (record.run, record.step, record.getMessage()) == (1, 2, "")
-    assert record.loghandlers_row == {"run": 1, "step": 2, "name": "model"}
+    assert row_of(record) == {"run": 1, "step": 2, "name": "model"}
     assert record.funcName == "test_others_see_ordinary_keys_and_the_true_caller"
 
 
@@ -36,7 +37,7 @@ def test_binding_leaves_the_first_adapter_as_it_was(log_to, keeper):
     log = log_to(keeper).bind(a=1)
     log.bind(b=2)
     log.log(logging.INFO, extra=loghandlers.as_extra(name=3))
-    assert keeper.buffer[0].loghandlers_row == {"a": 1, "name": 3}
+    assert row_of(keeper.buffer[0]) == {"a": 1, "name": 3}
 
 
 def test_a_filter_can_change_a_value(log_to, tmp_path):
@@ -61,7 +62,7 @@ def test_an_exception_is_noted_in_the_span_and_propagates(log_to, keeper):
     ):
         raise ValueError("bad")
     [record] = keeper.buffer
-    assert record.loghandlers_row == {"run": 1, "name": "x", "error": "ValueError: bad"}
+    assert row_of(record) == {"run": 1, "name": "x", "error": "ValueError: bad"}
     assert (record.getMessage(), record.trace_event["track"]) == ("100%", "gpu")
 
 
@@ -137,22 +138,22 @@ def test_a_decorator_without_its_name_is_refused(log_to):
         log_to().span(sorted)
 
 
-@pytest.mark.parametrize("formatter", [None, logging.Formatter(logging.BASIC_FORMAT)])
-def test_a_mapping_that_a_queue_turns_into_text_is_reported_once(formatter, log_to, tmp_path, capsys):
-    waiting, handler = queue.Queue(), loghandlers.CSVRowHandler(tmp_path / "m.csv")
-    sender = logging.handlers.QueueHandler(waiting)
-    sender.setFormatter(formatter)
-    log = log_to(sender)
+def test_keywords_are_fields(log_to, tmp_path):
+    log = log_to(loghandlers.JSONLinesHandler(tmp_path / "a.log", exclude=["time", "logger"])).bind(user=0)
+    assert isinstance(log, loghandlers.RowLogger)
+    log.info("paid %d", 3, user=7, name="a", self=1, extra={"shop": 2}, stacklevel=1)
+    log.log(logging.ERROR, _step=1, exc_info=KeyError("k"))
+    logging.LoggerAdapter(log).warning("wrapped", n=1)
+    assert [list(row.items())[1:] for row in json_rows(tmp_path / "a.log")] == [
+        [("message", "paid 3"), ("user", 7), ("shop", 2), ("name", "a"), ("self", 1)],
+        [("message", ""), ("user", 0), ("_step", 1), ("exc_info", "KeyError: 'k'")],
+        [("message", "wrapped"), ("user", 0), ("n", 1)],
+    ]
 
-    def warnings_of(logger, message):
-        logger.info(message)
-        handler.handle(waiting.get())
-        return capsys.readouterr().err
 
-    assert warnings_of(log, {"step": 1}) + warnings_of(log.logger, '{"json": "text"}') == ""
-    assert "as_extra" in warnings_of(log.logger, {"step": 2})
-    assert warnings_of(log.logger, {"loss": 3}) == ""
-    assert csv_rows(tmp_path / "m.csv") == [{"step": "1"}]
+def test_bound_values_come_first_and_lose_to_the_message_and_to_extra(log_to, keeper):
+    log_to(keeper).bind(name=0, a=0, b=0).info({"c": 1, "name": 1, "a": 1, "args": 1}, a=2, args=2)
+    assert list(row_of(keeper.buffer[0]).items()) == [("name", 1), ("a", 2), ("b", 0), ("c", 1), ("args", 2)]
 
 
 def test_a_record_is_the_one_that_logging_would_make(log_to, keeper):

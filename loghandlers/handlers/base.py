@@ -14,11 +14,13 @@ from loghandlers.handlers import lifecycle, spawn, validate
 from loghandlers.handlers.options import ranks
 from loghandlers.handlers.template import Template
 from loghandlers.records.context import Context
-from loghandlers.records.exclude import Exclude
 from loghandlers.records.formatters import adapter_class
-from loghandlers.records.formatters.base import Adapter, describe, shallow_copy
+from loghandlers.records.formatters.base import Adapter, describe
+from loghandlers.records.forwarded import with_mapping, with_masked_reprs
 from loghandlers.records.launchers import ProcessInfo, ProcessInfoCache
-from loghandlers.records.rows import ROW, keys_in_message, message_of
+from loghandlers.records.rows import SCOPE, message_of
+from loghandlers.records.scope import with_scope
+from loghandlers.records.secrets import Secrets
 from loghandlers.records.values import TOO_LARGE, Row, plain_row, refuse_long_keys
 from loghandlers.report import Reporter
 from loghandlers.store.options import Stats, StoreOptions
@@ -34,6 +36,7 @@ class SharedHandler(spawn.Inheritable):
     """A subclass sets `_format`, and converts records to that format's entries in `_entry`."""
 
     _format: Format
+    _reads_mappings = True  # whether a mapping message is a row, and not just text
     _adapter: Adapter | None  # for the formatter of the last record
     _only_writer: Writer | None  # once it is known that the path cannot change
 
@@ -46,14 +49,19 @@ class SharedHandler(spawn.Inheritable):
         self._label = path.label
         self._store = store
         self._reporter = Reporter(path.label)
-        self._exclude = Exclude(validate.many("exclude", options.get("exclude"), validate.text))
+        self.secrets = Secrets(
+            validate.many("exclude", options.get("exclude"), validate.text),
+            validate.patterns("redact", options.get("redact")),
+        )
+        self._exclude = self.secrets
+        self._has_secrets = not self.secrets.is_empty
         self._context = Context(
             validate.many("context", options.get("context"), validate.text),
             validate.mapping("static_fields", options.get("static_fields")),
-            self._exclude,
+            self.secrets,
             self._reporter,
         )
-        self._rows_are_as_logged = self._context.is_empty and not self._exclude.names
+        self._rows_are_as_logged = self._context.is_empty and not self._has_secrets
         self._ranks = ranks(options.get("ranks"))
         self._inherit = validate.flag("inherit", options.get("inherit", True))
         self._check_path()
@@ -72,7 +80,7 @@ class SharedHandler(spawn.Inheritable):
             super().setFormatter(fmt)
 
     def handle(self, record: logging.LogRecord) -> Any:
-        """As in the base class, but without its lock: each writer has its own."""
+        """Filter and emit the record. This takes no lock of the handler's, since each writer has its own."""
         if not self.filters:
             self.emit(record)
             return True
@@ -87,8 +95,8 @@ class SharedHandler(spawn.Inheritable):
                 return
             if self._inheritance and self._inheritance.is_duplicate(self, record):
                 return
-            if record.args is None:  # the mark of a record that has come through a queue or a socket
-                record = self._check_forwarded(record)
+            if record.args is None or self._has_secrets or SCOPE in record.__dict__:
+                record = self._prepared(record)
             entry = self._entry(record)
             if entry is not None:
                 writer = self._only_writer or self._writer_for(record.threadName)
@@ -123,20 +131,38 @@ class SharedHandler(spawn.Inheritable):
         self._reset_process_state(spawn.Inheritance.spawned())
 
     def _entry(self, record: logging.LogRecord) -> Entry | None:
-        """The record as an entry of this handler's format, or None to skip it."""
+        """Return the record as an entry of this handler's format, or None to skip it."""
         raise NotImplementedError
 
+    def _prepared(self, record: logging.LogRecord) -> logging.LogRecord:
+        """Return the record as this handler and its formatter are to see it. The original is not changed."""
+        is_forwarded = record.args is None  # a queue or a socket has turned its message into text
+        if is_forwarded and self._reads_mappings:
+            record = with_mapping(record, self._reporter)
+        if is_forwarded and self.secrets.excludes_keys:
+            record = with_masked_reprs(record, self.secrets)
+        if SCOPE in record.__dict__ and self._takes_scope(record):
+            record = with_scope(record)
+        return self.secrets.in_record(record, self._reporter) if self._has_secrets else record
+
+    def _takes_scope(self, record: logging.LogRecord) -> bool:
+        """Tell whether the values of `contextualize` are added to this record."""
+        return True
+
     def _row(self, record: logging.LogRecord, own: Row, message: str | None = None) -> Row:
-        """The record's own row as plain data, with the context and without the excluded keys."""
+        """Return the record's own row as plain data, with the context and without secrets."""
         if self._rows_are_as_logged:
             return plain_row(own, self._reporter)
         row = self._context.add_to(own, record)
         if message is not None and "message" in self._context.names and "message" not in own:
             row["message"] = message
-        return self._exclude.plain_row(row, self._reporter)
+        plain = self.secrets.plain_row(row, self._reporter)
+        if self._has_secrets and "time" in self._context.names and "time" in plain and "time" not in own:
+            plain["time"] = row["time"]  # a pattern for digits must not spoil it
+        return plain
 
     def _formatters_row(self, adapter: Adapter, record: logging.LogRecord) -> tuple[Row, str]:
-        """Like `_row`, for a formatter that decides the fields. Also the message, as it shapes that."""
+        """Return the row and the message, as a formatter that decides the fields has shaped them."""
         try:
             row, message = adapter.fields(record)
         except RecordRefused:
@@ -146,11 +172,10 @@ class SharedHandler(spawn.Inheritable):
             row = {**adapter.safe_context(record), "message": message}
         if len(message) > MAX_RECORD_BYTES:
             raise RecordRefused(TOO_LARGE)
-        convert = self._exclude.plain_row if self._exclude.names else plain_row
-        return convert(refuse_long_keys(row), self._reporter), message
+        return self.secrets.plain_row(refuse_long_keys(row), self._reporter), self.secrets.mask(message)
 
     def _message(self, record: logging.LogRecord) -> str:
-        """The formatter's text, or the plain message if there is no formatter."""
+        """Return the formatter's text, or the plain message if there is no formatter."""
         if self.formatter is None:
             return message_of(record)
         try:
@@ -163,7 +188,7 @@ class SharedHandler(spawn.Inheritable):
     def _formatter_adapter(self) -> Adapter:
         adapter, formatter = self._adapter, self.formatter
         if adapter is None or adapter.formatter is not formatter:
-            adapter = adapter_class(formatter)(formatter, self._context, self._exclude, self._reporter)
+            adapter = adapter_class(formatter)(formatter, self._context, self.secrets, self._reporter)
             self._adapter = adapter
         return adapter
 
@@ -177,19 +202,6 @@ class SharedHandler(spawn.Inheritable):
 
     def _may_mask(self) -> bool:
         return self._formatter_adapter().may_mask
-
-    def _check_forwarded(self, record: logging.LogRecord) -> logging.LogRecord:
-        """Warn of a mapping that has become text, and withhold that text if it has an excluded key."""
-        keys = keys_in_message(record)
-        if keys and ROW not in record.__dict__:
-            self._reporter.warn_once(
-                "a mapping was logged behind a queue, which turned it into text, so it gives no row; "
-                'log it as `logger.info("", extra=loghandlers.as_extra(mapping))`'
-            )
-        if any(map(self._exclude.may_match, keys)):
-            record = shallow_copy(record)
-            record.msg = record.message = "<a mapping with an excluded key>"
-        return record
 
     def _path_for(self, process: ProcessInfo, thread: str | None) -> str:
         return self._path.fill(process, thread)

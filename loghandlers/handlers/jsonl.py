@@ -19,14 +19,14 @@ from loghandlers.handlers.template import Template
 from loghandlers.records.context import time_of
 from loghandlers.records.events import is_plain_span
 from loghandlers.records.formatters.base import tracebacks_of
-from loghandlers.records.rows import TRACE_EVENT, message_of, row_of
+from loghandlers.records.rows import TRACE_EVENT, factory_fields, message_of, row_of
 from loghandlers.records.values import Row, plain_row, refuse_too_many_keys
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.stream import StreamWriter, descriptor_of
 from loghandlers.store.writer import Writer
 
-_FOR_STREAMS = ("context", "static_fields", "exclude", "ranks", "inherit", "mode")
+_FOR_STREAMS = ("context", "static_fields", "exclude", "redact", "ranks", "inherit", "mode")
 
 
 @lists_options(FileOptions)
@@ -35,8 +35,7 @@ class JSONLinesHandler(SharedHandler):
 
     filename: the file. With {host}, {pid}, {thread}, {rank} or {job}, each writer has a shard.
     stream: in place of a file, such as sys.stdout.
-    encoding, errors, unicode_error_policy, newline, terminator: how text is written.
-    debug, delay, keep_file_open: accepted as in concurrent-log-handler, with no effect.
+    encoding, errors, newline, terminator: how text is written.
     """
 
     def __init__(
@@ -48,10 +47,6 @@ class JSONLinesHandler(SharedHandler):
         terminator: str = "\n",
         newline: str | None = None,
         errors: str | None = None,
-        unicode_error_policy: str | None = None,
-        debug: bool = False,
-        delay: bool | None = None,
-        keep_file_open: bool = True,
         **options: Unpack[FileOptions],
     ) -> None:
         refuse_unknown(JSONLinesHandler, options, FileOptions)
@@ -61,8 +56,7 @@ class JSONLinesHandler(SharedHandler):
             if stream is None
             else _label_of(stream, filename, options)
         )
-        validate.one_of("unicode_error_policy", unicode_error_policy, (None, "ignore", "replace", "strict"))
-        errors = validate.error_handler("errors", errors) or unicode_error_policy
+        errors = validate.error_handler("errors", errors)
         encoding = validate.encoding("encoding", encoding)
         terminator = validate.text("terminator", terminator) or "\n"
         validate.one_of("newline", newline, (None, "", "\n", "\r", "\r\n"))
@@ -76,7 +70,7 @@ class JSONLinesHandler(SharedHandler):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned child has the same stdout and stderr. Any other stream fails to pickle."""
+        """Pickle stdout and stderr by name, since a spawned child shares them. Refuse any other stream."""
         standard = {1: "stdout", 2: "stderr"}.get(descriptor_of(self._stream) or 0)
         if self._stream is not None and not standard:
             raise TypeError("only sys.stdout and sys.stderr reach a child")
@@ -98,6 +92,8 @@ class JSONLinesHandler(SharedHandler):
     def _entry(self, record: logging.LogRecord) -> Entry:
         if self.formatter is None:
             row, event = row_of(record), record.__dict__.get(TRACE_EVENT)
+            if logging.getLogRecordFactory() is not logging.LogRecord:
+                row = self._with_factory_fields(record, row)
             has_traceback = record.exc_info or record.exc_text or record.stack_info
             if has_traceback or not (self._rows_are_as_logged and (event is None or _is_bare_span(event))):
                 row = self._full_row(record, row)
@@ -117,10 +113,14 @@ class JSONLinesHandler(SharedHandler):
         if not adapter.may_mask:  # but its format may leave out a secret, so of the row only numbers are kept
             row |= {key: value for key, value in row_of(record).items() if type(value) in (int, float)}
             row |= tracebacks_of(record)
-        return self._line(record, message, self._exclude.plain_row(row, self._reporter))
+        return self._line(record, message, self.secrets.plain_row(row, self._reporter))
+
+    def _with_factory_fields(self, record: logging.LogRecord, row: Row) -> Row:
+        added = factory_fields(record)
+        return row | {key: added[key] for key in added if key not in row and key not in self._context.names}
 
     def _full_row(self, record: logging.LogRecord, row: Row) -> Row:
-        """The record's row, with its context, its trace event and its tracebacks."""
+        """Return the record's row, with its context, its trace event and its tracebacks."""
         if TRACE_EVENT in record.__dict__:
             row[TRACE_EVENT] = record.__dict__[TRACE_EVENT]
         if record.exc_info or record.exc_text or record.stack_info:
@@ -132,14 +132,14 @@ class JSONLinesHandler(SharedHandler):
         line = {"time": time, "level": record.levelname, "logger": record.name, "message": message, **row}
         if len(line) < len(row) + 4:
             self._keep_replaced(line, record, message)
-        if self._exclude.names:
-            line = self._exclude.remove_from(line, is_plain=False)
+        if self._has_secrets:
+            line = {key: value for key, value in line.items() if not self.secrets.excludes(key)}
         if len(line) > MAX_COLUMNS:
             refuse_too_many_keys(line)
         return dumps(line)
 
     def _keep_replaced(self, line: Row, record: logging.LogRecord, message: str) -> None:
-        """Where the row's own `level` has replaced the record's, keep that as `record_level`; and so on."""
+        """Keep the record's level as `record_level` if the row has replaced it, and likewise the others."""
         ours = {"time": time_of(record), "level": record.levelname, "logger": record.name, "message": message}
         for key, value in ours.items():
             if value and line[key] != value:

@@ -103,6 +103,26 @@ def many(name: str, value: object, check: Callable[[str, object], T]) -> list[T]
     return [check(f"each of {name}", value[index]) for index in range(len(value))]
 
 
+def patterns(name: str, value: object) -> list[re.Pattern[str]]:
+    """Compile regular expressions. Text is one expression, commas and all, unless it is a JSON list."""
+    if isinstance(value, str) and value.lstrip().startswith('["'):
+        value = _parsed(value, json.loads)
+    if isinstance(value, str | re.Pattern):
+        value = [value] if value else []
+    return many(name, value, _pattern)
+
+
+def _pattern(name: str, value: object) -> re.Pattern[str]:
+    source = text(name, value.pattern if isinstance(value, re.Pattern) else value)
+    try:
+        pattern = value if isinstance(value, re.Pattern) else re.compile(source)
+    except re.error as error:
+        raise ValueError(f"{name} must be a regular expression, and {source!r} is none: {error}") from None
+    if pattern.fullmatch(""):
+        raise ValueError(f"{name} must need some text, but {source!r} matches everywhere; use + for *")
+    return pattern
+
+
 def _split_at_commas(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 

@@ -2,9 +2,12 @@
 
 import math
 import re
-from collections.abc import Hashable
+import sys
+from collections.abc import Callable, Hashable
 from functools import lru_cache
 from typing import Any
+
+import orjson
 
 from loghandlers.errors import MAX_ARRAY_ELEMENTS
 
@@ -19,8 +22,15 @@ def is_array(value: object) -> bool:
     return (hasattr(value, "shape") and hasattr(value, "dtype")) or _is_arrow(value)
 
 
+def number_in(value: Any) -> int | float | None:
+    """Return the number in a NumPy scalar or in a PyTorch tensor of one element, and else None."""
+    kind: type = type(value)
+    read = _number_reader(kind)
+    return read(value) if read else None
+
+
 def summary_if_large(array: Any) -> str | None:
-    """The shape and type of an array that has too many elements to write."""
+    """Return the shape and type of an array that has too many elements to write."""
     if hasattr(array, "shape"):
         shape, dtype = array.shape, array.dtype
     else:
@@ -31,7 +41,7 @@ def summary_if_large(array: Any) -> str | None:
 
 
 def elements_of(array: Any) -> Any:
-    """The array as Python's own values: a nested list, or one number."""
+    """Return the array as Python's own values: a nested list, or one number."""
     if not hasattr(array, "shape"):  # Arrow's
         values, dtype = array.as_py() if hasattr(array, "as_py") else array.to_pylist(), array.type
     elif hasattr(array, "to_list") and not hasattr(array, "tolist"):  # a polars Series
@@ -42,13 +52,37 @@ def elements_of(array: Any) -> Any:
     return _shortened(values, bits) if bits else values
 
 
+@lru_cache(maxsize=256)
+def _number_reader(kind: type) -> Callable[[Any], int | float | None] | None:
+    """Choose by the exact type, since a subclass such as DTensor needs more care."""
+    name = f"{kind.__module__}.{kind.__name__}"
+    if name in ("torch.Tensor", "torch.nn.parameter.Parameter"):
+        return _number_in_tensor
+    if re.fullmatch(r"numpy\.u?int\d+", name):
+        return int
+    if name in ("numpy.float16", "numpy.float32"):
+        bits = _SIGNIFICANT_BITS[kind.__name__]
+        return lambda value: _shortened(float(value), bits)
+    return float if name == "numpy.float64" else None
+
+
+def _number_in_tensor(tensor: Any) -> int | float | None:
+    try:
+        number = tensor.item() if tensor.numel() == 1 else None
+    except Exception:  # it has no data; the general route says so
+        return None
+    if type(number) is float and (bits := _significant_bits(tensor.dtype)):
+        number = _shortened(number, bits)
+    return number if isinstance(number, int | float) else None
+
+
 def _is_arrow(value: object) -> bool:
     kind = type(value)
     return hasattr(kind, "type") and (hasattr(kind, "as_py") or hasattr(kind, "to_pylist"))
 
 
 def _local(array: Any) -> Any:
-    """This rank's copy of a distributed tensor. To gather one is a collective, which could hang the job."""
+    """Return this rank's copy of a distributed tensor. Gathering one is a collective, which could hang."""
     if not hasattr(array, "placements"):
         return array
     if all(placement.is_replicate() for placement in array.placements):
@@ -81,7 +115,7 @@ def _values(array: Any) -> Any:
 
 @lru_cache(maxsize=64, typed=True)
 def _significant_bits(dtype: object) -> int | None:
-    """The precision of a float type that is narrower than Python's, by its name in any library."""
+    """Return the precision of a float type that is narrower than Python's, from its name in any library."""
     names = re.findall(r"\b(?:\w*float\d*|double)\b", str(dtype).lower())
     return _SIGNIFICANT_BITS.get(names[0]) if len(set(names)) == 1 else None
 
@@ -92,6 +126,8 @@ def _shortened(value: Any, bits: int) -> Any:
         return [_shortened(item, bits) for item in value]
     if type(value) is not float or not abs(value) < 1e39 or (value.is_integer() and abs(value) <= 2**24):
         return value  # a count stays exact: 4100 would also read back as the bfloat16 4096
+    if bits == 24 and (numpy := sys.modules.get("numpy")):  # orjson finds the same digits five times as fast
+        return float(orjson.dumps(numpy.float32(value), option=orjson.OPT_SERIALIZE_NUMPY))
     for digits in range((bits - 1) * 3 // 10, 10):
         shorter = float(f"{value:.{digits}g}")
         fraction, exponent = math.frexp(shorter)

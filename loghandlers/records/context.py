@@ -8,10 +8,10 @@ from numbers import Integral
 from operator import attrgetter
 from typing import Any
 
-from loghandlers.records.exclude import Exclude
 from loghandlers.records.launchers import ProcessInfoCache
 from loghandlers.records.origins import sender_of
 from loghandlers.records.rows import message_of, row_of
+from loghandlers.records.secrets import Secrets
 from loghandlers.records.values import Row
 from loghandlers.report import Reporter
 
@@ -19,7 +19,7 @@ Getter = Callable[[logging.LogRecord], Any]
 
 
 def time_of(record: logging.LogRecord) -> str:
-    """The record's time as ISO 8601, in UTC, to the microsecond."""
+    """Return the record's time as ISO 8601, in UTC, to the microsecond."""
     micros = str(round(record.created * 1e6))
     return f"{_format_second(micros[:-6])}.{micros[-6:].zfill(6)}+00:00"
 
@@ -43,18 +43,18 @@ _FROM_PROCESS = ("host", "rank", "job", "attempt")
 class Context:
     """The options `context` and `static_fields`."""
 
-    def __init__(self, names: Iterable[str], static: Row, exclude: Exclude, reporter: Reporter) -> None:
+    def __init__(self, names: Iterable[str], static: Row, secrets: Secrets, reporter: Reporter) -> None:
         self.names = tuple(dict.fromkeys(names))
         self._static = {key: value for key, value in static.items() if key not in self.names}
         self._reporter = reporter
         self._needs_process = not set(_FROM_PROCESS).isdisjoint(self.names)
-        facts = {name: None for name in self.names if name in _FROM_RECORD or name in _FROM_PROCESS}
-        self._watched = [name for name in exclude.remove_from(facts) if name != "message"]
+        facts = (name for name in self.names if name in _FROM_RECORD or name in _FROM_PROCESS)
+        self._watched = [name for name in facts if name != "message" and not secrets.excludes(name)]
         self.process = ProcessInfoCache()
         self.is_empty = not (self.names or self._static)
 
     def fields(self, record: logging.LogRecord) -> Row:
-        """The context and static fields."""
+        """Return the context and static fields of a record."""
         process = sender_of(record, self.process) if self._needs_process else None
         row = {}
         for name in self.names:
@@ -70,7 +70,7 @@ class Context:
         return row
 
     def add_to(self, row: Row, record: logging.LogRecord) -> Row:
-        """A new row that begins with the context and static fields. The row's own keys win on a clash."""
+        """Return a new row that begins with the context and static fields. The row's own keys win."""
         fields = self.fields(record)
         merged = {**fields, **row}
         if len(merged) < len(fields) + len(row):
@@ -99,5 +99,5 @@ class Context:
 
 
 def _is_same(own: object, ours: object) -> bool:
-    """Compare without touching a value such as a tensor. structlog has its levels in lower case."""
+    """Compare text and integers, but read no tensor. Case is ignored for structlog's lower-case levels."""
     return isinstance(own, str | Integral) and str(own).lower() == str(ours).lower()

@@ -8,9 +8,9 @@ from typing import Any
 from loghandlers.formats.base import Entry
 from loghandlers.formats.jsontext import dumps
 from loghandlers.formats.trace.writer import make_entry
-from loghandlers.records.exclude import Exclude
 from loghandlers.records.lanes import Lanes
 from loghandlers.records.rows import TRACE_EVENT
+from loghandlers.records.secrets import Secrets
 from loghandlers.records.values import Row, plain_row, text_keys
 from loghandlers.report import Reporter
 
@@ -25,9 +25,9 @@ _SPAN_KEYS = frozenset({"ph", "ts", "dur", "track", TASK_LANE})
 class EventMaker:
     """Makes the trace entry of each record: its event, and the counters in its row."""
 
-    def __init__(self, counters: Iterable[str], exclude: Exclude, reporter: Reporter) -> None:
+    def __init__(self, counters: Iterable[str], secrets: Secrets, reporter: Reporter) -> None:
         self._counters = tuple(counters)
-        self._exclude = exclude
+        self._secrets = secrets
         self._reporter = reporter
         self._lanes = Lanes()
 
@@ -73,7 +73,7 @@ class EventMaker:
         }
         event["name"] = str(event["name"])
         args = event.pop("args", None)
-        event["args"] = {**self._exclude.remove_from(args), **row} if isinstance(args, dict) else row
+        event["args"] = self._secrets.plain_row(args, self._reporter) | row if isinstance(args, dict) else row
         self._repair_times(event, record)
         if event["ph"] == "C":
             event["args"] = {key: value for key, value in event["args"].items() if _is_number(value)}

@@ -13,7 +13,7 @@ _latest: tuple[ProcessInfo | None, str] = None, ""
 
 
 def origin() -> str:
-    """The value of ORIGIN for a record that this process logs now."""
+    """Return the value of ORIGIN for a record that this process logs now."""
     global _latest
     info, latest = _current(), _latest
     if latest[0] is not info:
@@ -31,7 +31,7 @@ if hasattr(os, "register_at_fork"):  # cheaper than a system call for each recor
 
 
 def sender_of(record: logging.LogRecord, fallback: ProcessInfoCache) -> ProcessInfo:
-    """The ProcessInfo of the record's sender if the record has it, else that of this process."""
+    """Return the ProcessInfo of the record's sender if the record has it, else that of this process."""
     text = record.__dict__.get(ORIGIN)
     if text is not None:
         pid, info = _decode(text)
@@ -41,13 +41,11 @@ def sender_of(record: logging.LogRecord, fallback: ProcessInfoCache) -> ProcessI
 
 
 def _encode(pid: int, info: ProcessInfo) -> str:
-    """The attempt is optional, since release 0.1.0 sends none. It follows a NUL, which no job id can hold."""
-    text = f"{pid}\n{info.host}\n{info.rank if info.has_rank else ''}\n{info.job or ''}"
-    return f"{text}\0{info.attempt}" if info.attempt else text
+    rank = info.rank if info.has_rank else ""
+    return f"{pid}\n{info.host}\n{rank}\n{info.attempt}\n{info.job or ''}"  # a job's id may hold a line end
 
 
 @lru_cache(maxsize=1024)
 def _decode(text: str) -> tuple[int, ProcessInfo]:
-    text, _, attempt = text.partition("\0")
-    pid, host, rank, job = text.split("\n", 3)
-    return int(pid), ProcessInfo(host, int(rank or 0), job or None, bool(rank), int(attempt or 0))
+    pid, host, rank, attempt, job = text.split("\n", 4)
+    return int(pid), ProcessInfo(host, int(rank or 0), job or None, bool(rank), int(attempt))

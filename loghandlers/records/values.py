@@ -2,17 +2,19 @@
 
 import datetime as dt
 import enum
+import json
 import math
 import numbers
 import os
 import sys
 from collections.abc import Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple, Protocol
 
 from pythonjsonlogger import defaults
 
 from loghandlers.errors import MAX_ARRAY_ELEMENTS, MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES, RecordRefused
-from loghandlers.formats.jsontext import name_of_non_finite
+from loghandlers.formats.jsontext import dumps, name_of_non_finite
 from loghandlers.records import arrays
 from loghandlers.records.models import fields_of
 from loghandlers.report import Reporter
@@ -20,6 +22,9 @@ from loghandlers.report import Reporter
 SCALARS = frozenset({int, float, str, bool, type(None)})
 _SMALL = SCALARS - {str}
 _TEXT = frozenset({str})
+
+# orjson reserves 256 bytes for each item of a list, and crashes the program if it cannot get them.
+_MOST_VALUES = 2_000_000
 
 TOO_LARGE = "it is larger than 16 MiB"
 
@@ -38,18 +43,38 @@ class FailedValue(NamedTuple):
     error: Exception
 
 
+class Rules(Protocol):
+    """What a converter needs of `secrets.Secrets`."""
+
+    excludes_keys: bool
+
+    def excludes(self, name: str) -> bool: ...
+    def mask(self, text: str) -> str: ...
+
+
 def plain_row(row: Row, reporter: Reporter) -> Row:
-    """The row as plain data: the very same dict if it holds only scalars. May raise RecordRefused."""
+    """Return the row as plain data: the very same dict if it holds only scalars. May raise RecordRefused."""
     size = 0
     for value in row.values():
         if type(value) not in _SMALL:
             if type(value) is not str:
-                return Converter(reporter).row(row)
+                return _row_with_objects(row, reporter)
             size += len(value)
     if size > MAX_RECORD_BYTES or len(row) > MAX_COLUMNS:  # before encoding: orjson crashes without memory
         refuse_too_many_keys(row)
         raise RecordRefused(TOO_LARGE)
     return row
+
+
+def _row_with_objects(row: Row, reporter: Reporter) -> Row:
+    """Convert a row. Most hold no objects but NumPy scalars and tensors of one element, which is faster."""
+    plain = row.copy()
+    for key, value in row.items():
+        if type(value) not in SCALARS:
+            plain[key] = number = arrays.number_in(value)
+            if number is None:
+                return Converter(reporter).row(row)
+    return plain_row(plain, reporter)
 
 
 def refuse_too_many_keys(row: Row) -> None:
@@ -89,125 +114,179 @@ def _key(key: object) -> str:
 
 
 class Converter:
-    """Converts one row, and refuses it as soon as it is past a limit."""
+    """Converts one row, drops its excluded keys and masks its text. It refuses a row that is past a limit.
+
+    This is the only code that walks through logged objects. Its methods take the `name` of the value at hand,
+    which is its path if there are rules, and else the row's key that it is under.
+    """
 
     _unchanged = _SMALL
 
-    def __init__(self, reporter: Reporter) -> None:
+    def __init__(self, reporter: Reporter, rules: Rules | None = None) -> None:
         self._reporter = reporter
+        self._rules = rules
         self._size = 0  # a lower bound on the record's bytes
+        self._values = 0  # the keys and items of all containers
+        self._changes = 0  # the keys that were dropped, texts that were masked, and values that failed
         self._open: set[int] = set()  # ids of the containers being converted
-        self._converted: dict[tuple[int, int], tuple[object, Any, int]] = {}
+        # For each container that is done: itself, its result, and what it added to the three counts.
+        self._converted: dict[tuple[int, str, int], tuple[object, Any, int, int, int]] = {}
 
     def row(self, row: Row) -> Row:
-        refuse_too_many_keys(row)
-        self._grow(sum(map(len, row)))
-        same = self._unchanged
-        return {
-            key: value if type(value) in same else self._guarded(key, value, 1) for key, value in row.items()
-        }
+        plain = self._mapping("", row, 1)
+        refuse_too_many_keys(plain)
+        return plain
 
-    def _guarded(self, key: object, value: object, depth: int) -> Any:
+    def value(self, name: str, value: object, depth: int = 0) -> Any:
+        """Convert one value. If that fails, warn and return None."""
         try:
-            return self._convert(key, value, depth)
+            return self._convert(name, value, depth)
         except RecordRefused:
             raise
         except Exception as error:
+            self._changes += 1
             is_explained = isinstance(error, arrays.NotConverted)
             why = error if is_explained else f"that raised {type(error).__name__}; log a plain value"
             self._reporter.warn_once(
-                f"a {type(value).__name__} under {key!r} could not be converted, and is written as missing: "
+                f"a {type(value).__name__} under {name!r} could not be converted, and is written as missing: "
                 f"{why}",
-                cause=("conversion", key),
+                cause=("conversion", name),
             )
             return None
 
-    def _convert(self, key: object, value: Any, depth: int) -> Any:
+    def _convert(self, name: str, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind is str:
             self._grow(len(value))
-            return value
+            return self._text(name, value, depth, self._rules) if self._rules else value
         if kind in SCALARS:
             return self._scalar(value)
         if kind is dict or kind is list:
-            return self._container(key, value, value, depth)
+            return self._container(name, value, value, depth)
         if isinstance(value, Refusal):
             raise RecordRefused(value.reason)
         if isinstance(value, FailedValue):
             raise value.error
         if arrays.is_array(value) and not isinstance(value, type | Mapping):
-            return self._convert(key, self._array(key, value), depth)
-        return self._object(key, value, depth)
+            return self._array(name, value, depth)
+        return self._object(name, value, depth)
 
     def _scalar(self, value: Any) -> Any:
         return value
 
-    def _object(self, key: object, value: Any, depth: int) -> Any:
-        if isinstance(value, enum.Enum):
-            return self._convert(key, value.value, depth)
-        if isinstance(value, str | bytes | bytearray):
-            if len(value) > MAX_RECORD_BYTES:  # before it is copied
-                raise RecordRefused(TOO_LARGE)
-        elif isinstance(value, Mapping | Sequence | Set):
-            return self._container(key, value, value, depth)
-        elif (fields := fields_of(value)) is not None:
-            is_mapping = isinstance(fields, dict)
-            return (
-                self._container(key, value, fields, depth)
-                if is_mapping
-                else self._convert(key, fields, depth)
-            )
-        elif hasattr(type(value), "compute") and hasattr(type(value), "update"):  # which may be a collective
-            raise arrays.NotConverted("it is a metric; log the result of its `compute()`")
-        return self._convert(key, _as_scalar(value), depth)
+    def _text(self, name: str, text: str, depth: int, rules: Rules) -> str:
+        """Mask text. If it is a JSON object, as the adapters' hyperparameters are, also drop its keys."""
+        if rules.excludes_keys and text.startswith('{"'):
+            with suppress(ValueError, RecursionError):
+                changes, fields = self._changes, self._convert(name, json.loads(text), depth)
+                text = text if self._changes == changes else dumps(fields)
+        return self._masked(text, rules)
 
-    def _container(self, key: object, original: object, items: Any, depth: int) -> Any:
+    def _masked(self, text: str, rules: Rules) -> str:
+        masked = rules.mask(text)
+        self._changes += masked != text
+        return masked
+
+    def _object(self, name: str, value: Any, depth: int) -> Any:
+        if isinstance(value, enum.Enum):
+            return self._convert(name, value.value, depth)
+        if isinstance(value, str | bytes | bytearray):
+            return self._leaf(name, value, depth)
+        if isinstance(value, Mapping):
+            return self._container(name, value, value, depth)
+        if isinstance(fields := fields_of(value), dict):
+            return self._container(name, value, fields, depth)
+        if fields is not None:
+            return self._convert(name, fields, depth)
+        if isinstance(value, Sequence | Set):
+            return self._container(name, value, value, depth)
+        return self._leaf(name, value, depth)
+
+    def _leaf(self, name: str, value: Any, depth: int) -> Any:
+        """Convert an object that has no parts."""
+        if isinstance(value, str | bytes | bytearray) and len(value) > MAX_RECORD_BYTES:  # before a copy
+            raise RecordRefused(TOO_LARGE)
+        if self._rules and isinstance(value, bytes | bytearray):  # no pattern would match its Base64
+            text = self._rules.mask(value.decode(errors="surrogateescape"))
+            value = text.encode(errors="surrogateescape")
+        if hasattr(type(value), "compute") and hasattr(type(value), "update"):  # which may be a collective
+            raise arrays.NotConverted("it is a metric; log the result of its `compute()`")
+        return self._convert(name, _as_scalar(value), depth)
+
+    def _container(self, name: str, original: object, items: Any, depth: int) -> Any:
         if id(original) in self._open:
             raise RecursionError("it contains itself")
         if depth >= MAX_DEPTH + 1:
             raise RecordRefused(f"it is nested more than {MAX_DEPTH} levels deep")
-        if done := self._converted.get((id(original), depth)):  # repeats would take exponential time
-            self._grow(done[2])
+        if done := self._converted.get((id(original), name, depth)):  # repeats would take exponential time
+            self._grow(done[2], done[3])
+            self._changes += done[4]
             return done[1]
-        before = self._size
-        self._grow(2 * len(items) + 1)
+        size, values, changes = self._size, self._values, self._changes
+        is_mapping = isinstance(items, Mapping)
+        self._grow(2 * len(items) + 1, len(items) * (2 if is_mapping else 1))
         self._open.add(id(original))
+        result: Row | list[Any]
         try:
-            result = self._items(key, items, depth + 1)
+            if is_mapping:
+                result = self._mapping(name, text_keys(items), depth + 1)
+            else:
+                result = self._sequence(name, items, depth + 1)
         finally:
             self._open.discard(id(original))
-        self._converted[id(original), depth] = original, result, self._size - before
+        added = self._size - size, self._values - values, self._changes - changes
+        self._converted[id(original), name, depth] = original, result, *added
         return result
 
-    def _items(self, key: object, items: Any, depth: int) -> Any:
-        same, convert = self._unchanged, self._guarded
-        if isinstance(items, Mapping):
-            items = text_keys(items)
-            self._grow(sum(map(len, items)))
+    def _mapping(self, name: str, items: Row, depth: int) -> Row:
+        self._grow(sum(map(len, items)))
+        same, convert, rules = self._unchanged, self.value, self._rules
+        if rules is None:
             return {
-                name: item if type(item) in same else convert(key, item, depth)
-                for name, item in items.items()
+                key: item if type(item) in same else convert(name or key, item, depth)
+                for key, item in items.items()
             }
-        values = [item if type(item) in same else convert(key, item, depth) for item in items]
+        kept = {}
+        for key, item in items.items():
+            path, changes = f"{name}.{key}" if name else key, self._changes
+            if rules.excludes(path):
+                self._changes += 1
+                continue
+            if type(item) not in same:
+                item = convert(path, item, depth)
+            is_emptied = self._changes > changes and type(item) is dict and not item
+            if not is_emptied:
+                kept[self._masked(key, rules)] = item
+        return kept
+
+    def _sequence(self, name: str, items: Any, depth: int) -> list[Any]:
+        same, convert = self._unchanged, self.value
+        values = [item if type(item) in same else convert(name, item, depth) for item in items]
         if isinstance(items, Set):  # the same order in every process
             values.sort(key=lambda value: (0, value) if isinstance(value, int | float) else (1, repr(value)))
         return values
 
-    def _array(self, key: object, array: Any) -> Any:
-        summary = arrays.summary_if_large(array)
-        if summary is None:
-            return arrays.elements_of(array)
+    def _array(self, name: str, array: Any, depth: int) -> Any:
+        if (number := arrays.number_in(array)) is not None:
+            return self._scalar(number)
+        if (summary := arrays.summary_if_large(array)) is None:
+            return self._convert(name, arrays.elements_of(array), depth)
         self._reporter.warn_once(
-            f"the array under {key!r} has over {MAX_ARRAY_ELEMENTS:,} elements, so only its shape and "
+            f"the array under {name!r} has over {MAX_ARRAY_ELEMENTS:,} elements, so only its shape and "
             "type are written; log a summary of it",
             cause="large array",
         )
         return summary
 
-    def _grow(self, size: int) -> None:
+    def _grow(self, size: int, values: int = 0) -> None:
         self._size += size
+        self._values += values
         if self._size > MAX_RECORD_BYTES:
             raise RecordRefused(TOO_LARGE)
+        if self._values > _MOST_VALUES:
+            raise RecordRefused(
+                f"it has over {_MOST_VALUES:,} values, the most that a record of 16 MiB may hold"
+            )
 
 
 class JSONConverter(Converter):
@@ -222,10 +301,10 @@ class JSONConverter(Converter):
     def _scalar(self, value: Any) -> Any:
         return name_of_non_finite(value) if type(value) is float and not math.isfinite(value) else value
 
-    def _object(self, key: object, value: Any, depth: int) -> Any:
+    def _object(self, name: str, value: Any, depth: int) -> Any:
         if self._keep_objects and not isinstance(value, dict | list | tuple):
             return value
-        return super()._object(key, value, depth)
+        return super()._object(name, value, depth)
 
 
 def _as_scalar(value: object) -> int | float | str | None:
@@ -251,6 +330,6 @@ def _as_scalar(value: object) -> int | float | str | None:
 
 
 def _decimal(value: Any) -> float | str:
-    """A number, unless that would lose digits."""
+    """Return a decimal as a float, or as text if a float would lose digits."""
     number = float(value)
     return number if not value.is_finite() or type(value)(repr(number)) == value else str(value)

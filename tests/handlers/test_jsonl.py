@@ -70,29 +70,11 @@ def test_no_encoding_loses_a_character(encoding, path):
     assert [json.loads(line)["message"] for line in lines[:-1]] == ["é☃😀"] * 2
 
 
-def test_it_takes_the_options_of_both_concurrent_handlers(path):
-    options = {
-        "mode": "a",
-        "maxBytes": 100,
-        "backupCount": 2,
-        "encoding": None,
-        "debug": False,
-        "delay": None,
-    }
-    options |= {"use_gzip": False, "owner": None, "chmod": 0o640, "umask": None, "newline": None}
-    options |= {
-        "terminator": "\n",
-        "unicode_error_policy": "ignore",
-        "lock_file_directory": path.parent / "locks",
-    }
-    options |= {
-        "keep_file_open": True,
-        "when": "h",
-        "interval": 1,
-        "utc": False,
-        "atTime": None,
-        "errors": None,
-    }
+def test_it_takes_the_file_options_of_both_concurrent_handlers(path):
+    options = {"mode": "a", "maxBytes": 100, "backupCount": 2, "encoding": None, "use_gzip": False}
+    options |= {"owner": None, "chmod": 0o640, "umask": None, "newline": None, "terminator": "\n"}
+    options |= {"when": "h", "interval": 1, "utc": False, "atTime": None, "errors": None}
+    options |= {"lock_file_directory": path.parent / "locks"}
     logger_for(JSONLinesHandler(path, **options)).info("hi")
     assert json_rows(path)[0]["message"] == "hi"
     assert (path.parent / "locks" / ".__app.lock").read_bytes() == b""

@@ -10,7 +10,7 @@ import pytest
 from pythonjsonlogger.json import JsonFormatter
 
 from loghandlers import as_extra
-from loghandlers.records.exclude import Exclude
+from loghandlers.records.secrets import Secrets
 from loghandlers.report import Reporter
 from tests import audit
 
@@ -70,19 +70,25 @@ def test_a_field_that_repr_hides_is_left_out(kind, formatter, tmp_path, log_to):
         (["secret*"], {"a": {"secret_key": 1, "no_secret": 2}}, {"a": {"no_secret": 2}}),
         (["env.*"], {"env": {"A": 1}, "environment": 2}, {"environment": 2}),
         (["users.token"], {"users": [{"token": 1, "n": 2}], "token": 3}, {"users": [{"n": 2}], "token": 3}),
-        (["name"], {"name": 1, "Name": 2, "model": {"name": 3}}, {"Name": 2, "model": {"name": 3}}),
+        (["name"], {"name": 1, "Name": 2, "a": {"name": 3, "names": 4}, "b.name": 5}, {"a": {"names": 4}}),
+        (["hub.token"], {"a": {"Hub": {"token": 1, "n": 2}}}, {"a": {"Hub": {"n": 2}}}),
+        (
+            ["token"],
+            {"params": '{"token": 1, "n": 2}', "a": '{"n":  2}'},
+            {"params": '{"n":2}', "a": '{"n":  2}'},
+        ),
         (["acc[0]", "ok?*"], {"acc[0]": 1, "acc0": 2, "ok?": 3, "oks": 4}, {"acc0": 2, "oks": 4}),
         (["a.blob"], {"a": {"blob": range(10**12), "n": 1}}, {"a": {"n": 1}}),
     ],
 )
 def test_what_exclude_names(names, row, kept):
-    assert Exclude(names).plain_row(row, Reporter()) == kept
+    assert Secrets(names).plain_row(row, Reporter()) == kept
 
 
 def test_a_pattern_ends_its_search_at_a_cycle():
     loop = {"token": 1, "n": 2}
     loop["self"] = loop
-    assert Exclude(["*token"]).plain_row({"a": loop}, Reporter()) == {"a": {"n": 2, "self": None}}
+    assert Secrets(["*token"]).plain_row({"a": loop}, Reporter()) == {"a": {"n": 2, "self": None}}
 
 
 @every_kind

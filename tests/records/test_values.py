@@ -4,7 +4,7 @@ import enum
 import pickle
 import uuid
 from argparse import Namespace
-from collections import deque
+from collections import deque, namedtuple
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePosixPath
@@ -67,6 +67,8 @@ def nested(depth):
         (uuid.UUID(int=1), "00000000-0000-0000-0000-000000000001"),
         (Point(Point(np.int8(1))), {"x": {"x": 1}}),
         ({1: (2, deque([3])), Colour.RED: {3, 1, 2}}, {"1": [2, [3]], "red": [1, 2, 3]}),
+        (namedtuple("Pair", "a b")(1, (2,)), {"a": 1, "b": [2]}),
+        ({"a": 1}.items(), {"a": 1}),
         (ValueError("bad"), "ValueError: bad"),
         (b"abc", "YWJj"),
         (nested(63), nested(63)),
@@ -83,7 +85,7 @@ def test_tensors():
     extra = as_extra(
         a=with_grad, b=torch.tensor(0.5, dtype=torch.bfloat16), c=torch.arange(2), d=torch.zeros(10_001)
     )
-    row = pickle.loads(pickle.dumps(extra))["loghandlers_row"]
+    row = {key: value for key, value in pickle.loads(pickle.dumps(extra)).items() if key in "abcd"}
     assert repr(row) == repr(
         {"a": 2.0, "b": 0.5, "c": [0, 1], "d": "Tensor(shape=(10001,), dtype=torch.float32)"}
     )
@@ -116,6 +118,7 @@ def doubling(times):
         (lambda: {"a": "x" * (17 << 20)}, "16 MiB"),
         (lambda: {"a": doubling(60)}, "16 MiB"),
         (lambda: {"a": range(10**12)}, "16 MiB"),
+        (lambda: {"a": [0.1] * 4_000_000}, "2,000,000 values"),
         (lambda: {"a": nested(65)}, "64 levels"),
         (lambda: {f"k{n}": n for n in range(16_385)}, "16,384"),
     ],

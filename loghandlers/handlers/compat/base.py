@@ -10,7 +10,7 @@ from contextlib import suppress
 from logging.handlers import BaseRotatingHandler
 from typing import Any
 
-from loghandlers.errors import LogFileError
+from loghandlers.errors import LogFileError, RecordRefused
 from loghandlers.formats.base import Entry
 from loghandlers.formats.text import TextFormat
 from loghandlers.handlers import validate
@@ -18,11 +18,12 @@ from loghandlers.handlers.base import SharedHandler
 from loghandlers.handlers.options import store_options
 from loghandlers.handlers.spawn import Inheritance
 from loghandlers.handlers.template import Template
-from loghandlers.records.rows import ROW
+from loghandlers.records.origins import ORIGIN
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.shared_file import SharedFile
 
 _PACKAGES = ("loghandlers", "concurrent_log_handler", "logging")
+_SHARED = ("inherit", "exclude", "redact")
 
 
 class DropIn(SharedHandler, BaseRotatingHandler):
@@ -32,6 +33,7 @@ class DropIn(SharedHandler, BaseRotatingHandler):
     setFormatter = logging.Handler.setFormatter  # `basicConfig`'s default applies too
     shouldRollover: Callable[[logging.LogRecord], bool]
     _is_dated = False
+    _reads_mappings = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         """Give a program's own `emit` the handler's lock, as `logging` promises."""
@@ -47,12 +49,6 @@ class DropIn(SharedHandler, BaseRotatingHandler):
         self.flush()
         self._is_requested = True
         self._with_lock(self._rotate_as_requested)
-
-    def format(self, record: logging.LogRecord) -> str:
-        adapter = self._adapter
-        if adapter is None or adapter.formatter is not self.formatter:
-            adapter = self._formatter_adapter()
-        return adapter.time_cached.format(record) if self.formatter else super().format(record)
 
     @property
     def terminator(self) -> str:
@@ -88,7 +84,9 @@ class DropIn(SharedHandler, BaseRotatingHandler):
         }
         settings = _text_settings({**options, **theirs})
         store = store._replace(policy=None, numbered=True, dated=self._is_dated, rollover=_Rollover(self))
-        self._configure(path, store, {"inherit": options.get("inherit", False)})
+        self._configure(
+            path, store, {"inherit": False, **{name: options[name] for name in _SHARED if name in options}}
+        )
         self._format = TextFormat(self._reporter, **settings)
         self._has_own_rule = self._overrides("shouldRollover")
         return theirs
@@ -99,10 +97,14 @@ class DropIn(SharedHandler, BaseRotatingHandler):
 
     def _entry(self, record: logging.LogRecord) -> Entry | None:
         try:
-            if ROW in record.__dict__ and self.formatter and not self._overrides("format"):
-                text = self._message(record)  # else a JSON formatter would write the row twice
+            if (self._has_secrets or ORIGIN in record.__dict__) and self._runs_formatter_as_is():
+                text = self._message(record)  # which also gives a JSON formatter keys such as `name`
             else:
                 text = self.format(record)
+                if self._has_secrets:
+                    text = self.secrets.in_output(text, self._reporter)
+        except RecordRefused:
+            raise
         except Exception as error:
             text = self._formatter_failed(record, error)
             if self._overrides("handleError"):
@@ -114,8 +116,8 @@ class DropIn(SharedHandler, BaseRotatingHandler):
     def _may_mask(self) -> bool:
         return self._overrides("format") or (self.formatter is not None and super()._may_mask())
 
-    def _check_forwarded(self, record: logging.LogRecord) -> logging.LogRecord:
-        return record  # a mapping is meant to become text
+    def _runs_formatter_as_is(self) -> bool:
+        return self.formatter is not None and not self._overrides("format")
 
     def _reset_process_state(self, inheritance: Inheritance | None) -> None:
         self._is_requested = False  # by a call of `doRollover`, and not yet done

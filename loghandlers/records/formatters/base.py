@@ -1,12 +1,10 @@
 """The adapter for any formatter, which gives only text, and what the other adapters share."""
 
 import ast  # noqa: F401 (`traceback` imports these on first use, and the write path must not import)
-import copy
 import json
 import logging
 import traceback
 import unicodedata  # noqa: F401
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -14,9 +12,8 @@ from pythonjsonlogger.core import RESERVED_ATTRS
 
 from loghandlers.errors import MAX_RECORD_BYTES, RecordRefused
 from loghandlers.records.context import Context
-from loghandlers.records.exclude import Exclude
-from loghandlers.records.formatters.times import with_time_cache
-from loghandlers.records.rows import ROW
+from loghandlers.records.rows import PRIVATE, shallow_copy
+from loghandlers.records.secrets import Secrets
 from loghandlers.records.values import TOO_LARGE, Row
 from loghandlers.report import Reporter
 
@@ -34,34 +31,29 @@ class Adapter:
 
     decides_fields = False
 
-    def __init__(self, formatter: Any, context: Context, exclude: Exclude, reporter: Reporter) -> None:
+    def __init__(self, formatter: Any, context: Context, secrets: Secrets, reporter: Reporter) -> None:
         self.formatter = formatter
-        self.time_cached = with_time_cache(formatter)
         self.may_mask = type(formatter) is not logging.Formatter or "format" in vars(formatter)
         self._context = context
-        self._exclude = exclude
+        self._secrets = secrets
         self._reporter = reporter
 
     def checked_text(self, record: logging.LogRecord) -> str:
-        """Like `text`, but raises RecordRefused for a text that is past the limit."""
+        """Return the formatter's text without secrets. Raises RecordRefused if it is past the limit."""
         text = self.text(record)
         if len(text) > MAX_RECORD_BYTES:
             raise RecordRefused(TOO_LARGE)
-        return text
+        return text if self._secrets.is_empty else self._secrets.in_output(text, self._reporter)
 
     def text(self, record: logging.LogRecord) -> str:
-        """The formatter's text. It sees no excluded key of a message that is a mapping."""
-        if self._exclude.names and isinstance(record.msg, Mapping):
-            record = shallow_copy(record)
-            record.msg = self._exclude.remove_from(dict(record.msg))
-        return str(self.time_cached.format(record))
+        return str(self.formatter.format(record))
 
     def fields(self, record: logging.LogRecord) -> tuple[Row, str]:
-        """If `decides_fields`: the context and the fields that the formatter would write; its message."""
+        """Return the fields that the formatter would write, with the context, and its message."""
         raise NotImplementedError
 
     def safe_context(self, record: logging.LogRecord) -> Row:
-        """The context of a record on which the formatter failed, without values that it might mask."""
+        """Return the context of a record on which the formatter failed, but no value that it might mask."""
         fields = self._context.fields(record)
         for name in self._context.names:
             if name == "message" or (name in record.__dict__ and name not in _METADATA):
@@ -90,14 +82,14 @@ def is_from(package: str, code: object) -> bool:
 
 
 def fields_in(text: str) -> Row:
-    """The fields in a formatter's finished text. Text that holds no JSON object is the field `message`."""
+    """Return the fields in a formatter's text. Text that holds no JSON object is the field `message`."""
     with suppress(ValueError):
         return dict(json.loads(text[text.index("{") : text.rindex("}") + 1]))
     return {"message": text}
 
 
 def shaped_message(message: object, fields: Row, key: str) -> str:
-    """The message as the formatter left it: under any key if it is unchanged, and else under `key`."""
+    """Find the message among a formatter's fields. It may have been renamed, or changed under `key`."""
     is_unchanged = any(
         value is message or (type(value) is str and value == message) for value in fields.values()
     )
@@ -105,24 +97,15 @@ def shaped_message(message: object, fields: Row, key: str) -> str:
 
 
 def without_attributes(record: logging.LogRecord, *names: str) -> logging.LogRecord:
-    """A copy of the record for a formatter. It lacks ROW, a second copy of the row that masks would miss."""
+    """Return a copy of the record for a formatter, without our private attributes or those named."""
     clone: logging.LogRecord = shallow_copy(record)
-    for name in ROW, *names:
+    for name in *PRIVATE, *names:
         clone.__dict__.pop(name, None)
     return clone
 
 
-def shallow_copy(original: object) -> Any:
-    """`copy.copy`, in a fifth of its time where all that an object has is its dict."""
-    if hasattr(original, "__slots__"):
-        return copy.copy(original)
-    clone = object.__new__(type(original))
-    clone.__dict__ = original.__dict__.copy()
-    return clone
-
-
 def tracebacks_of(record: logging.LogRecord) -> Row:
-    """A record's exception and stack, under python-json-logger's keys."""
+    """Return a record's exception and stack, under python-json-logger's keys."""
     found = {}
     if record.exc_info and record.exc_info[0] is not None:
         found["exc_info"] = _PLAIN.formatException(record.exc_info)

@@ -16,11 +16,10 @@ from loghandlers.records.formatters.base import (
     fields_in,
     is_from,
     overrides,
-    shallow_copy,
     shaped_message,
     without_attributes,
 )
-from loghandlers.records.rows import ROW, TRACE_EVENT, carried_by, message_of
+from loghandlers.records.rows import ORDER, RESERVED, TRACE_EVENT, carried_by, message_of, shallow_copy
 from loghandlers.records.values import SCALARS, JSONConverter, Row, plain_row, refuse_long_keys, text_keys
 
 _PACKAGE = "pythonjsonlogger"
@@ -48,7 +47,7 @@ class JSONLoggerAdapter(Adapter):
         )
 
     def text(self, record: logging.LogRecord) -> str:
-        """The formatter's own text, with values converted before it serializes them."""
+        """Return the formatter's own text, with values converted before it serializes them."""
         return str(self._format(record, self._serialize))
 
     def fields(self, record: logging.LogRecord) -> tuple[Row, str]:
@@ -58,7 +57,7 @@ class JSONLoggerAdapter(Adapter):
         if self._has_own_format or self._has_own_serializer:  # these may mask the finished text
             fields = fields_in(self.text(record))
         else:
-            fields = self._format(record, text_keys)
+            fields = self._without_renamed_secrets(self._format(record, text_keys))
         message = message_of(record)
         if self._writes_message and fields.get("message") is not message:
             message = shaped_message(message, fields, self.formatter.rename_fields.get("message", "message"))
@@ -68,10 +67,11 @@ class JSONLoggerAdapter(Adapter):
         """Run the formatter with `last_step` in place of its serializer. Hooks get a copy of the record."""
         formatter, carried = self.formatter, {}
         context = {} if self._context.is_empty else self._context.fields(record)
-        if ROW in record.__dict__:
-            carried = carried_by(record)
+        if ORDER in record.__dict__:
+            skipped = formatter.reserved_attrs.difference(record.__dict__.get(RESERVED, ()))
+            carried = {key: value for key, value in carried_by(record).items() if key not in skipped}
         is_simple = type(record.msg) is str and not (record.exc_info or record.exc_text or record.stack_info)
-        if ROW in record.__dict__ or self._may_change_record or not is_simple:
+        if self._may_change_record or not is_simple:
             record = without_attributes(record)
         if is_simple and not self._has_own_format:  # what `format` does with such a record
             record.message = record.getMessage()
@@ -97,7 +97,7 @@ class JSONLoggerAdapter(Adapter):
         return clone.format(record)
 
     def _add_fields(self, fields: Row, record: logging.LogRecord, carried: Row) -> None:
-        """The formatter's `add_fields`. With the usual options, it reuses the last record's extra keys."""
+        """Do the formatter's `add_fields`. With the usual options, reuse the last record's extra keys."""
         formatter, attributes = self.formatter, record.__dict__
         if self._may_change_record or formatter.defaults or formatter.timestamp or formatter.rename_fields:
             formatter.add_fields(fields, record, carried)
@@ -113,10 +113,17 @@ class JSONLoggerAdapter(Adapter):
         for key in keys:
             fields[key] = attributes[key]
 
+    def _without_renamed_secrets(self, row: Row) -> Row:
+        """Remove the fields that the formatter has renamed from an excluded name."""
+        if not (self._secrets.excludes_keys and self.formatter.rename_fields):
+            return row
+        renamed = {new for old, new in self.formatter.rename_fields.items() if self._secrets.excludes(old)}
+        return {key: value for key, value in row.items() if key not in renamed}
+
     def _serialize(self, row: Row) -> str:
-        formatter, exclude = self.formatter, self._exclude
-        if exclude.names:
-            row = exclude.remove_from(text_keys(row), is_plain=False)
+        formatter = self.formatter
+        if not self._secrets.is_empty:
+            row = self._secrets.in_objects(self._without_renamed_secrets(row), self._reporter)
         if (
             self._writes_usual_json
             and formatter.json_indent is None
@@ -127,14 +134,12 @@ class JSONLoggerAdapter(Adapter):
         if _is_strict_json(row):
             plain_row(refuse_long_keys(row), self._reporter)  # for its limits
         else:
-            row = exclude.remove_from(
-                JSONConverter(self._reporter, keep_objects=self._converts_objects).row(row)
-            )
+            row = JSONConverter(self._reporter, keep_objects=self._converts_objects).row(row)
         return str(formatter.serialize_log_record(row))
 
 
 def _as_json_dumps(row: Row) -> str | None:
-    """The text of `json.dumps(row)`, made faster by orjson. None unless the row is flat, finite and ASCII."""
+    """Make the text of `json.dumps(row)` with orjson, or None unless the row is flat, finite and ASCII."""
     size, exponents = 0, {}
     for key, value in row.items():
         kind = type(value)

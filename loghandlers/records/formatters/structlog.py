@@ -9,14 +9,11 @@ from loghandlers.records.formatters.base import (
     fields_in,
     is_from,
     overrides,
-    shallow_copy,
     shaped_message,
     without_attributes,
 )
-from loghandlers.records.models import fields_of
-from loghandlers.records.origins import ORIGIN
-from loghandlers.records.rows import TRACE_EVENT, message_of, row_of
-from loghandlers.records.values import Row, plain_row, text_keys
+from loghandlers.records.rows import TRACE_EVENT, message_of, row_of, shallow_copy
+from loghandlers.records.values import Row, text_keys
 
 _PACKAGE = "structlog"
 
@@ -26,14 +23,14 @@ class StructlogAdapter(Adapter):
 
     def text(self, record: logging.LogRecord) -> str:
         clone = shallow_copy(self.formatter)
-        if self._exclude.names:
+        if not self._secrets.is_empty:
             *processors, renderer = clone.processors
-            clone.processors = [*processors, self._without_excluded, renderer]
-        return str(clone.format(without_attributes(record, ORIGIN)))
+            clone.processors = [*processors, self._without_secrets, renderer]
+        return str(clone.format(without_attributes(record)))
 
     def fields(self, record: logging.LogRecord) -> tuple[Row, str]:
         clone, events = shallow_copy(self.formatter), []
-        shown = without_attributes(record, ORIGIN, TRACE_EVENT)
+        shown = without_attributes(record, TRACE_EVENT)
         message: object
         if "_logger" in record.__dict__ and isinstance(record.msg, dict):  # logged through structlog
             message = record.msg.get("event")
@@ -63,19 +60,12 @@ class StructlogAdapter(Adapter):
             row["message"] = message
         return row, message
 
-    def _without_excluded(self, _: object, __: object, event: Row) -> Row:
-        """Convert containers and objects with fields first: a renderer's `repr` would show their keys."""
-        event = self._exclude.remove_from(text_keys(event), is_plain=False)
-        nested = {
-            key: value
-            for key, value in event.items()
-            if key != "exc_info"
-            and (isinstance(value, Mapping | list | tuple) or fields_of(value) is not None)
-        }
-        return self._exclude.remove_from(event | plain_row(nested, self._reporter))
+    def _without_secrets(self, _: object, __: object, event: Row) -> Any:
+        """Clean what the other processors have added, before the renderer turns it into text."""
+        return self._secrets.in_objects(event, self._reporter)
 
     def _row_to_add(self, record: logging.LogRecord) -> Row:
-        """The row of a plain logger's record. An ExtraAdder chooses among the keys that it can see."""
+        """Return the row of a plain logger's record. An ExtraAdder chooses among the keys that it can see."""
         row, formatter = row_of(record), self.formatter
         processors = [*(formatter.foreign_pre_chain or ()), *formatter.processors]
         if any(type(processor).__name__ == "ExtraAdder" for processor in processors):

@@ -1,0 +1,131 @@
+"""Apply the options `exclude` and `redact`.
+
+A handler applies them twice. Before its formatter runs, `in_record` gives it a copy of the record without the
+secrets. Afterwards `plain_row` or `in_output` cleans the result, since a formatter may add fields and text.
+All three leave the walk through a value to `values.Converter`.
+"""
+
+import fnmatch
+import json
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from loghandlers.errors import RecordRefused
+from loghandlers.formats.jsontext import dumps
+from loghandlers.records.rows import STANDARD, is_field, message_of, shallow_copy
+from loghandlers.records.values import Converter, Refusal, Row, plain_row
+from loghandlers.report import Reporter
+
+MASK = "***"
+
+_MOST_CACHED_NAMES = 4096
+
+
+class Secrets:
+    """The keys to leave out, and the patterns to mask in text.
+
+    A key's name is its path, such as `hub.token`. It is excluded if it ends in one of the given names, in any
+    case. `*` stands for any text.
+    """
+
+    def __init__(self, exclude: Iterable[str] = (), redact: Iterable[re.Pattern[str]] = ()) -> None:
+        names = list(exclude)
+        self._paths = _compile([*names, *(f"*.{name}" for name in names)])
+        self._last_keys = _compile([name.removesuffix(".*").rpartition(".")[2] for name in names])
+        self._patterns = tuple(redact)
+        self._verdicts: dict[str, bool] = {}
+        self.excludes_keys = bool(names)
+        self.is_empty = not (names or self._patterns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_verdicts": {}}
+
+    def excludes(self, name: str) -> bool:
+        verdict = self._verdicts.get(name)
+        if verdict is None:
+            if len(self._verdicts) >= _MOST_CACHED_NAMES:
+                self._verdicts.clear()
+            verdict = self._verdicts[name] = bool(self._paths and self._paths.match(name))
+        return verdict
+
+    def may_exclude(self, key: str) -> bool:
+        """Tell whether a key is excluded under some path."""
+        return bool(self._last_keys and self._last_keys.match(key.rpartition(".")[2]))
+
+    def mask(self, text: str) -> str:
+        for pattern in self._patterns:
+            text = pattern.sub(MASK, text)
+        return text
+
+    def plain_row(self, row: Row, reporter: Reporter) -> Row:
+        """Return the row as plain data without secrets. May raise RecordRefused."""
+        return plain_row(row, reporter) if self.is_empty else Converter(reporter, self).row(row)
+
+    def in_objects(self, value: Any, reporter: Reporter) -> Any:
+        """Return the value without secrets. Parts that hold none stay the objects that they are."""
+        return value if self.is_empty else _Pruner(reporter, self).value("", value)
+
+    def in_record(self, record: logging.LogRecord, reporter: Reporter) -> logging.LogRecord:
+        """Return a copy of the record without secrets in its message, arguments and fields."""
+        clone: logging.LogRecord = shallow_copy(record)
+        pruner, attributes = _Pruner(reporter, self), clone.__dict__
+        for key in filter(is_field, attributes.keys() - STANDARD):
+            try:  # an excluded attribute stays, since a format string may name it
+                attributes[key] = MASK if self.excludes(key) else pruner.value(key, attributes[key])
+            except RecordRefused as reason:  # this drops the record only if the field is to be written
+                attributes[key], pruner = Refusal(str(reason)), _Pruner(reporter, self)
+            if type(kept := attributes[key]) is dict and not kept and kept is not record.__dict__[key]:
+                del attributes[key]  # all its keys are excluded
+        if not isinstance(record.msg, str) and (pruned := pruner.value("", record.msg)) is not record.msg:
+            clone.msg = pruned if isinstance(record.msg, Mapping) else str(pruned)
+        if record.args and (pruned := pruner.value("", record.args)) is not record.args:
+            clone.args = _Arguments(pruned) if isinstance(pruned, dict) else tuple(pruned)
+        message = message_of(clone)
+        if (masked := _Pruner(reporter, self).value("", message)) is not message:
+            clone.msg, clone.args = masked, ()
+        if "message" in attributes:  # another handler's formatter has left it
+            clone.message = masked
+        return clone
+
+    def in_output(self, text: str, reporter: Reporter) -> str:
+        """Return a formatter's text without secrets. If it ends in a JSON object, that stays valid JSON."""
+        prefix, brace, rest = text.partition("{")
+        try:
+            fields = json.loads(brace + rest)
+        except (ValueError, RecursionError):
+            return self.mask(text)
+        pruned = self.in_objects(fields, reporter)
+        return self.mask(prefix) + (brace + rest if pruned is fields else dumps(pruned))
+
+
+class _Pruner(Converter):
+    """Converts only the structures that hold a secret, so that a formatter gets the others as logged."""
+
+    def value(self, name: str, value: object, depth: int = 0) -> Any:
+        changes = self._changes
+        converted = super().value(name, value, depth)
+        return value if self._changes == changes else converted
+
+    def _array(self, name: str, array: Any, depth: int) -> Any:
+        return array
+
+    def _leaf(self, name: str, value: Any, depth: int) -> Any:
+        return value
+
+
+class _Arguments(dict[str, Any]):
+    """A log call's mapping argument, from which keys were removed that the message may name."""
+
+    def __missing__(self, key: str) -> str:
+        return MASK
+
+    def __bool__(self) -> bool:
+        return True  # or `getMessage` would leave the message unformatted
+
+
+def _compile(names: list[str]) -> re.Pattern[str] | None:
+    """Compile names into one pattern. Only `*` is a wildcard, since keys such as `acc[0]` are common."""
+    choices = [fnmatch.translate(re.sub(r"[\[?]", r"[\g<0>]", name)) for name in names]
+    return re.compile("|".join(choices), re.IGNORECASE) if choices else None
