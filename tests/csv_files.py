@@ -67,10 +67,8 @@ SAVED = {
     for encoding, mark in [
         ("utf-8", ""),
         ("utf-8 marked", "\ufeff"),
-        ("cp1252", ""),
         ("utf-16-le marked", "\ufeff"),
         ("utf-16-be marked", "\ufeff"),
-        ("utf-16-le", ""),
     ]
 }
 

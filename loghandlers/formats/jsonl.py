@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from loghandlers.errors import MAX_RECORD_BYTES, LogFileError, RecordRefused
 from loghandlers.formats.base import Entry, Format, Inspection, KnownTail, Layout, Rewrite, lines_backwards
-from loghandlers.formats.encoding import UNDECODED, bom_of, codec_and_bom, codec_of
+from loghandlers.formats.csv.sniff import is_table
+from loghandlers.formats.encoding import bom_of, codec_and_bom, codec_of, require_text
 from loghandlers.formats.foreign import is_binary, is_json_document, kind_by_signature
 from loghandlers.formats.jsontext import ends_lines_in_cr, is_cut_object, is_json_object
 from loghandlers.fs.streams import Content
@@ -14,6 +15,7 @@ from loghandlers.report import Reporter
 
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _SAMPLE_BYTES = 1 << 15
+_NOT_JSON_LINES = "this is {}, not JSON lines; move it away, or log to another file"
 
 
 class JSONLinesLayout(Layout):
@@ -88,6 +90,8 @@ class JSONLinesFormat(Format):
 
     def inspect(self, content: Content, known: KnownTail, coming: Sequence[Entry] = ()) -> Inspection:
         layout = self._layout_of(content)
+        if known.memo:  # only CSV has one
+            raise LogFileError(_NOT_JSON_LINES.format("a CSV table"))
         if not (known.boundary or known.cut):
             self._refuse_other_files(content, layout, coming)
         line_end = layout.encode("")
@@ -125,8 +129,11 @@ class JSONLinesFormat(Format):
             is_json_document(entry, True) for entry in coming[:1]
         ):
             kind = "one JSON document"
+        elif not kind and all(entry.startswith("{") for entry in coming[:1]) and is_table(text):
+            kind = "a CSV table"
         if kind:
-            raise LogFileError(f"this is {kind}, not JSON lines; move it away, or log to another file")
+            raise LogFileError(_NOT_JSON_LINES.format(kind))
+        require_text(content.chunks(), codec_of(sample, self.settings["encoding"]))
 
     def _layout_of(self, content: Content) -> JSONLinesLayout:
         """Return a layout with the file's own encoding and line end, as an editor may have changed them."""
@@ -134,8 +141,6 @@ class JSONLinesFormat(Format):
         wanted = codec_and_bom(settings["encoding"])[0]
         if (bom := bom_of(sample)) and (found := codec_of(bom, wanted)) not in ("utf-8", wanted):
             settings["encoding"] = found
-        elif wanted == "utf-8" and UNDECODED.search(sample.decode(errors="surrogateescape")[:-3]):
-            settings |= {"encoding": "ascii", "errors": None}  # with JSON's escapes, that fits any of them
         text = sample.decode(settings["encoding"], "replace").lstrip("\ufeff")
         if settings["terminator"] == "\n" and not settings["newline"]:
             if text.partition("\n")[0].endswith("}\r") and "\n" in text:

@@ -9,7 +9,15 @@ from typing import IO, Any, NamedTuple
 import orjson
 
 from loghandlers.errors import MAX_COLUMNS, MAX_DEPTH, MAX_RECORD_BYTES, LogFileError
-from loghandlers.formats.encoding import Decoder, bom_of, refuse_undecoded, to_bytes, units_at
+from loghandlers.formats.encoding import (
+    WIDE_REMEDY,
+    Decoder,
+    bom_of,
+    codec_of,
+    refuse_undecoded,
+    to_bytes,
+    units_at,
+)
 from loghandlers.formats.jsontext import ends_lines_in_cr, is_cut_object
 from loghandlers.formats.options import ReadOptions
 
@@ -71,9 +79,11 @@ class JSONLinesReader:
         self._cut = cut
         self._read_options = read_options or ReadOptions()
         start = stream.read(_BLOCK_BYTES)
-        decoder = self._read_options.decoder(start, encoding)
-        self._codec, self._stated, self.preamble = decoder.found, decoder.stated, bom_of(start)
-        text = start[len(self.preamble) :].decode(decoder.codec, "replace")
+        self._codec = codec_of(start, self._read_options.encoding_of(stream, encoding))
+        self.preamble = bom_of(start)
+        text = start[len(self.preamble) :].decode(self._codec, "replace")
+        if text.startswith(("{\0", "\0{\0")):
+            raise LogFileError(f"it has NUL bytes, as in UTF-16; {WIDE_REMEDY}", line=1)
         if len(start) == _BLOCK_BYTES:
             text = text.rstrip("\r")  # perhaps half of CRLF
         self._line_end = (
@@ -92,12 +102,12 @@ class JSONLinesReader:
         """Yield the lines from `offset` on. `grown` is the same file, with more at its end."""
         stream = grown or self._stream
         stream.seek(self.offset)
-        decoder = Decoder(self._codec, self._stated)
+        decoder = Decoder(self._codec)
         waiting: list[str] = []
         while chunk := stream.read(_BLOCK_BYTES):
             whole, end, rest = decoder.decode(chunk).replace(self._line_end, "\n").rpartition("\n")
             if end:
-                yield self._lines("".join([*waiting, whole, end]), decoder)
+                yield self._lines("".join([*waiting, whole, end]))
                 waiting = []
                 self._line += whole.count("\n") + 1
             waiting.append(rest)
@@ -106,8 +116,7 @@ class JSONLinesReader:
         tail = "".join(waiting)
         if "}\r{" in tail:
             raise LogFileError(_BARE_CR, line=self._line)
-        self._codec = decoder.found
-        self.offset = stream.tell() - len(to_bytes(tail, decoder.codec)) - len(decoder.dangling)
+        self.offset = stream.tell() - len(to_bytes(tail, self._codec)) - len(decoder.dangling)
         last = tail.strip("\0 \t\r")
         self.is_torn = bool(tail.strip()) and (
             self._cut or not last or is_cut_object(last) or tail[-1] == "\0"
@@ -115,20 +124,19 @@ class JSONLinesReader:
         if self.is_torn and not self._cut:
             self._read_options.report("tail", f"its last line is unfinished, and is skipped: {tail[:60]!r}")
         elif last and not self.is_torn:
-            yield self._lines(tail + "\n", decoder)
+            yield self._lines(tail + "\n")
 
     def skip_to(self, start: int, boundary: int) -> bool:
         """Go on from a line that begins between these offsets, if one does. Line numbers are then wrong."""
-        start, text, codec = units_at(self._stream, start, boundary, self._codec or "utf-8")
+        start, text, codec = units_at(self._stream, start, boundary, self._codec)
         skipped, end, _ = text.partition(self._line_end)
         if end:
             self.offset = start + len(to_bytes(skipped + end, codec))
         return bool(end)
 
-    def _lines(self, text: str, decoder: Decoder) -> Lines:
-        refuse_undecoded(text, decoder.codec, self._line)
-        self._read_options.report_encoding(decoder)
-        return Lines(text, self._line, decoder.codec, self._line_end)
+    def _lines(self, text: str) -> Lines:
+        refuse_undecoded(text, self._codec, self._line)
+        return Lines(text, self._line, self._codec, self._line_end)
 
 
 def _parse(line: str, exact: bool) -> dict[str, Any]:

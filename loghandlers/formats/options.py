@@ -3,19 +3,22 @@
 import copy
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
-from loghandlers.errors import MAX_COLUMNS
-from loghandlers.formats.encoding import Decoder, bom_of, codec_and_bom, codec_of
+from loghandlers.errors import MAX_COLUMNS, LogFileError
+from loghandlers.formats.encoding import require_text
 from loghandlers.report import Reporter
 
-Guess = Literal["encoding", "title", "comment", "header", "repeat", "tail"]
+Guess = Literal["title", "comment", "header", "repeat", "tail"]
 
 
 class ReadOptions:
     """The `encoding` and `columns` of one call. Each kind of guess is reported once for each log."""
 
-    def __init__(self, encoding: str | None = None, columns: Iterable[str] | None = None) -> None:
+    def __init__(
+        self, encoding: str | None = None, columns: Iterable[str] | None = None, recorded: str | None = None
+    ) -> None:
+        self.recorded = recorded  # the encoding that the log's state file has, if its note has another
         self.encoding = None if encoding is None else _checked_encoding(encoding)
         self.columns = () if columns is None else _checked_columns(columns)
         self._log = ""
@@ -30,29 +33,33 @@ class ReadOptions:
 
     def stated(self) -> dict[str, Any]:
         """Return the arguments that were given, as JSON values."""
-        return {
-            name: value
-            for name, value in [("encoding", self.encoding), ("columns", list(self.columns))]
-            if value
-        }
+        options = {"encoding": self.encoding, "columns": list(self.columns), "recorded": self.recorded}
+        return {name: value for name, value in options.items() if value}
 
-    def decoder(self, start: bytes, noted: str = "utf-8") -> Decoder:
-        """Return a decoder for the file that begins with `start`, whose writers have the encoding `noted`."""
-        if self.encoding is None:
-            return Decoder(codec_of(start, noted), noted)
-        return Decoder(codec_of(bom_of(start), "utf-8") or codec_and_bom(self.encoding)[0], self.encoding)
+    def encoding_of(self, stream: IO[bytes], noted: str = "utf-8") -> str:
+        """Return the encoding of one of the log's files, unless that has a byte-order mark.
+
+        `noted` is the encoding of the log's writers. If the state file has recorded another, then some of
+        the files were saved in it, and only their bytes can show which.
+        """
+        if self.encoding or not self.recorded:
+            return self.encoding or noted
+        return "utf-8" if _is_utf8(stream) else noted if self.recorded == "utf-8" else self.recorded
 
     def report(self, kind: Guess, text: str) -> None:
         self.guesses.add(kind)
         reporter = self._reporters.setdefault(kind, Reporter())
         reporter.warn_once(f"{self._log}: {text}" if self._log else text, cause=(self._log, kind))
 
-    def report_encoding(self, decoder: Decoder) -> None:
-        if decoder.is_assumed:
-            self.report(
-                "encoding",
-                "it is not UTF-8, so Windows-1252 is assumed; if it is not that, give its `encoding`",
-            )
+
+def _is_utf8(stream: IO[bytes]) -> bool:
+    stream.seek(0)
+    try:
+        require_text(iter(lambda: stream.read(1 << 20), b""), "utf-8")
+    except LogFileError:
+        return False
+    stream.seek(0)
+    return b"\0" not in stream.read(4)  # UTF-16 of plain letters is valid UTF-8
 
 
 def _checked_encoding(encoding: str) -> str:

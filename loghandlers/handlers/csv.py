@@ -26,7 +26,8 @@ class CSVRowHandler(SharedHandler):
     columns: the first columns, in order.
     new_columns: "add" widens the file; "ignore" leaves such keys out.
     formats: from column to format spec, such as ".2f" or "human".
-    delimiter, encoding, terminator: for a new file. An existing file's own are kept.
+    delimiter, terminator: for a new file. An existing file's own are kept.
+    encoding: of a new file, and of an existing one that has no byte-order mark.
     missing: the text of None, and of a column that a row lacks.
     escape_formulas: guard text that a spreadsheet would run.
     delay: with False and `columns`, write the header at once.

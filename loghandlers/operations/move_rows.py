@@ -25,7 +25,6 @@ from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.snapshot import Part, Snapshot
 
 _GUESSES = {  # those after which a source's file is kept
-    "encoding": "its encoding was assumed",
     "header": "its header may be a row",
     "title": "its title is not moved",
     "comment": "its comments are not moved",
@@ -39,7 +38,7 @@ def move_rows(logs: list[str], target: str, options: ReadOptions, watch: Watcher
     while waiting:
         with _recovered(target, format_to_append_in(target, logs[0]), lock_timeout) as log:
             while waiting and (staged := _stage(waiting[0], log, options, lock_timeout)) is not None:
-                count += _deliver(waiting.popleft(), staged, log, options, watch)
+                count += _deliver(waiting.popleft(), staged, log, watch)
         if not waiting:
             break
         # Our target is unlocked before that of the unfinished move is locked.
@@ -70,8 +69,7 @@ def finish_move(source: str, lock_timeout: float, watch: Watcher = lambda batch:
     with _recovered(target, format_to_append_in(target, source), lock_timeout) as log:
         if move.target_of(paths) != target:
             return 0
-        options = ReadOptions(**move.options_of(paths))
-        if count := _deliver(source, move.list_staged(paths), log, options, watch):
+        if count := _deliver(source, move.list_staged(paths), log, watch):
             log.reporter.warn_once(
                 f"an interrupted move from {source} is now finished, with {count} more rows"
             )
@@ -90,12 +88,13 @@ def _stage(
 ) -> list[StagedFile] | None:
     """Stage the source's files. Return None if a different move of it is under way."""
     with exclusive(source, format_of(source, options), lock_timeout) as log:
+        stated = log.format.read_options.stated()
         under_way = move.target_of(log.paths), move.options_of(log.paths)
-        if under_way[0] and under_way != (os.path.realpath(target.paths.data), options.stated()):
+        if under_way[0] and under_way != (os.path.realpath(target.paths.data), stated):
             return None
         _check_rows(Snapshot(source), log.format, target.format, *target.current())
         recover_all(log)
-        staged = move.stage(log, target, options.stated())
+        staged = move.stage(log, target, stated)
         _remove_hidden_files(log)
         return staged
 
@@ -123,10 +122,8 @@ def _remove_hidden_files(source: SharedFile) -> None:
         files.discard(source.paths.flock())
 
 
-def _deliver(
-    source: str, staged: list[StagedFile], target: SharedFile, options: ReadOptions, watch: Watcher
-) -> int:
-    count = 0
+def _deliver(source: str, staged: list[StagedFile], target: SharedFile, watch: Watcher) -> int:
+    count, options = 0, ReadOptions(**move.options_of(LogPaths(source)))
     for staged_file in staged:
         moved, format = staged_file.moved, format_of(source, options)
         with Descriptor(staged_file.path) as file:

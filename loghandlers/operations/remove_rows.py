@@ -79,8 +79,8 @@ def _remove_from_file(log: SharedFile, path: str, where: Where, is_doubtful: boo
             raise _NoMatch
         if is_doubtful:
             keep(path, log.paths, f"only its name says that {path} belongs to it", log.reporter)
-        elif guesses & {"encoding", "tail"}:
-            keep(path, log.paths, f"{path} has an assumed encoding or an unfinished last row", log.reporter)
+        elif "tail" in guesses:
+            keep(path, log.paths, f"{path} has an unfinished last row", log.reporter)
 
     try:
         file = Descriptor(path)

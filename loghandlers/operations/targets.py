@@ -40,7 +40,9 @@ def format_to_append_in(target: str, first_source: str) -> Format:
     settings = format.settings | ({} if has_writers else _cell_settings(format_of(first_source), format.name))
     if "new_columns" in settings:  # the target's writers may ignore new columns, but a move must keep them
         settings["new_columns"] = "add"
-    return make_format(format.name, settings, target)
+    appending = make_format(format.name, settings, target)
+    appending.read_options.recorded = format.read_options.recorded
+    return appending
 
 
 def entries_for(format: Format, batch: Batch) -> Iterator[tuple[Entry, int]]:

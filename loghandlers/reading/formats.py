@@ -7,12 +7,15 @@ from typing import Any
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Format
+from loghandlers.formats.csv.header import Detected
+from loghandlers.formats.encoding import codec_and_bom
 from loghandlers.formats.options import ReadOptions
 from loghandlers.formats.trace.writer import TraceFormat
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import Content, unpacked
 from loghandlers.reading.discover import HEAD_BYTES, TABLE_EXTENSIONS, StrPath
 from loghandlers.report import Reporter
+from loghandlers.store import state
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.rotation.backups import TimelineBackups
@@ -23,8 +26,21 @@ from loghandlers.store.snapshot import Snapshot
 def format_of(path: StrPath, options: ReadOptions | None = None) -> Format:
     """Return a log's format, which makes its readers obey `options`."""
     format = _find_format(path)
-    format.read_options = (options or ReadOptions()).for_log(os.fspath(path))
+    format.read_options = options = (options or ReadOptions()).for_log(os.fspath(path))
+    if format.name == "csv" and not (options.encoding or options.recorded):
+        recorded = _recorded_encoding(path)
+        options.recorded = None if recorded == codec_and_bom(format.settings["encoding"])[0] else recorded
     return format
+
+
+def _recorded_encoding(path: StrPath) -> str | None:
+    """Return the encoding in a CSV log's state file. Its note has only that of the writer who joined last."""
+    data = LogPaths(path).data
+    name = LogPaths(log_by_name(data) or data).state
+    with suppress(OSError, LogFileError), open(name, "rb") as file:
+        memo = state.unpack(file.read(state.SIZE), name).memo
+        return Detected.from_memo(memo.rstrip(b"\0").decode("ascii", "ignore")).encoding
+    return None
 
 
 def _find_format(path: StrPath) -> Format:

@@ -20,7 +20,7 @@ def read_rows(
     """Iterate over the rows that a file, a folder or a glob holds now: rotated, open and spilled, in order.
 
     Cells of CSV are text. `types` maps a column to its converter, such as `float`, and makes an
-    empty cell None. `encoding` and `columns` overrule the guesses of a file's encoding and header; with
+    empty cell None. `encoding` is for files that are not UTF-8 and have no byte-order mark. With
     `columns`, a CSV file may have no header. Raises LogFileError for input that cannot be read.
     """
     check_types(types)

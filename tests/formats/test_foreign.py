@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from loghandlers import JSONLinesHandler, read_rows, remove_rows
+from loghandlers import CSVRowHandler, JSONLinesHandler, read_rows, remove_rows
 from tests.audit import logger_for
 from tests.row_logs import numbered, numbers_in, write_rows
 
@@ -67,6 +67,8 @@ def test_another_kind_of_file_keeps_every_byte_and_records_wait(tmp_path, capsys
     [
         *TEXTS.values(),
         b"[2026-01-01 12:00] INFO started\n",
+        b"2026-01-01 12:00:00,123 INFO started\n2026-01-01 12:00:01,5 INFO done\n",
+        b"Hello, world\nstarted, at last\n",
         b"[1] started\n[2] \x1b[32mdone\x1b[0m\x07\n",
         b"\0" * 99 + b"started\n",
         b'{\n  "a": 1\n}\n{\n  "a": 2\n}\n',
@@ -115,3 +117,23 @@ def test_a_skipped_last_line_is_reported(tmp_path, capsys):
     (tmp_path / "m.jsonl").write_text('{"n": 1}\n{"n": 2')
     assert list(read_rows(tmp_path)) == [{"n": 1}]
     assert """'{"n": 2'""" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "table", ["step,loss\n1,0.5", "step;val loss\n1;0,5\n", "a\tb\nx\ty\n", "a,b\n", "loss\n0.5\n", None]
+)
+def test_json_lines_are_not_appended_to_a_table(tmp_path, capsys, table):
+    path = tmp_path / "m.log"
+    if table is None:
+        logger_for(handler := CSVRowHandler(path)).info("", extra={"text": "a"})
+        handler.close()
+        path.with_name(".m.log.note").unlink()
+    else:
+        path.write_text(table)
+    before = path.read_bytes()
+    write_rows(path, numbered([1]))
+    assert path.read_bytes() == before
+    assert "this is a CSV table, not JSON lines" in capsys.readouterr().err
+    path.unlink()
+    write_rows(path, numbered([2]))
+    assert numbers_in(path) == [1, 2]

@@ -35,7 +35,7 @@ def test_segway_tables_merge_in_instance_order(tmp_path, move, expanded_by_a_she
 
 @copy_and_move
 def test_saved_files_merge_like_clean_ones(tmp_path, move):
-    saved = [before for name, (before, _) in SAVED.items() if name.endswith(("cp1252", "16-be marked"))]
+    saved = [before for name, (before, _) in SAVED.items() if name.endswith(("utf-8", "16-be marked"))]
     for number, data in enumerate(saved):
         (tmp_path / f"{number}.csv").write_bytes(data)
     merge_rows(tmp_path, tmp_path / "all.csv", move=move)

@@ -20,8 +20,6 @@ from loghandlers.cli.main import main
 from tests.row_logs import numbered, numbers_in, visible, write_rows
 from tests.traces import BASE, log_span, slices, span, write_trace
 
-RUSSIAN = "имя,оценка\nпервый,1\nвторой,2\n"
-
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
@@ -113,8 +111,6 @@ def test_a_merge_of_traces_treats_its_target_as_one_of_tables_does(tmp_path):
 @pytest.mark.parametrize(
     ("name", "data", "reason"),
     [
-        ("m.csv", RUSSIAN.encode("cp1251"), "encoding was assumed"),
-        ("m.jsonl", '{"a": "первый"}\n'.encode("cp1251"), "encoding was assumed"),
         ("m.csv", b"1,0.52\n2,0.41\n", "header may be a row"),
         ("m.csv", b"Run 3\n\na,b\n1,2\n", "title"),
         ("m.csv", b'#{"t_start": 1}\nr,l\n9.0,9\n', "comments"),
@@ -147,12 +143,6 @@ def test_an_interrupted_move_is_finished_with_its_own_options(tmp_path):
         merge_rows(*paths, move=True, encoding="cp1251", columns=["name", "n"], on_row=lambda row: 1 / 0)
     merge_rows(*paths, move=True)
     assert list(read_rows(tmp_path)) == [{"name": "первый", "n": "1"}]
-
-
-def test_a_removal_keeps_a_file_whose_encoding_it_assumed(tmp_path):
-    (tmp_path / "m.csv").write_bytes(data := "name,n\nпервый,1\n".encode("cp1251"))
-    assert remove_rows(tmp_path, lambda row: row["name"] != "первый") == 1
-    assert kept(tmp_path) == [data]
 
 
 @pytest.mark.parametrize("where", ["rc!=0,1", "rc!=O", "rc!='0 1'", "rc!=true"])

@@ -30,7 +30,7 @@ def test_rows_go_from_every_file_of_a_log(tmp_path, name, use_gzip):
         assert path.read_bytes().startswith(b"\x1f\x8b") == (path.suffix == ".gz")
 
 
-@pytest.mark.parametrize("name", [name for name in SAVED if name.endswith(("cp1252", "16-le marked"))])
+@pytest.mark.parametrize("name", [name for name in SAVED if name.endswith(("utf-8", "16-le marked"))])
 def test_saved_files_lose_that_row_and_nothing_else(tmp_path, name):
     path, before = tmp_path / "m.csv", SAVED[name][0]
     path.write_bytes(before)

@@ -68,7 +68,7 @@ def test_reading_while_writers_rotate_compress_and_widen(tmp_path):
     assert len(found["a"]) == len(found["b"]) == 200
 
 
-@pytest.mark.parametrize("name", [name for name in SAVED if name.endswith(("cp1252", "16-le marked"))])
+@pytest.mark.parametrize("name", [name for name in SAVED if name.endswith(("utf-8", "16-le marked"))])
 def test_the_handler_appends_to_saved_files_in_their_own_dialect(tmp_path, name):
     before, after = SAVED[name]
     path = tmp_path / "m.csv"

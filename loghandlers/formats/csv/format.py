@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from loghandlers.errors import LogFileError, RecordRefused
@@ -10,8 +11,8 @@ from loghandlers.formats.csv.dialect import Dialect, Options
 from loghandlers.formats.csv.header import Detected, Header, read_header
 from loghandlers.formats.csv.reader import Body
 from loghandlers.formats.csv.writer import NO_HEADER, CSVLayout
-from loghandlers.formats.encoding import Decoder, codec_and_bom, load_detector
-from loghandlers.fs.streams import NO_CONTENT, Content
+from loghandlers.formats.encoding import UNDECODED, codec_and_bom, require_text
+from loghandlers.fs.streams import NO_CONTENT, Content, stream_of
 from loghandlers.report import Reporter
 
 
@@ -25,7 +26,6 @@ class CSVFormat(Format):
     extension = ".csv"
 
     def __init__(self, reporter: Reporter, **settings: Any) -> None:
-        load_detector()
         options = Options(**settings)
         self._options = options._replace(columns=list(options.columns))
         super().__init__(reporter, **self._options._asdict())
@@ -50,12 +50,7 @@ class CSVFormat(Format):
     def inspect(self, content: Content, known: KnownTail, coming: Sequence[Entry] = ()) -> Inspection:
         if not content.size or (not known.boundary and self._is_half_a_header(content, coming)):
             return Inspection(self.blank(), 0)
-        header = read_header(
-            lambda length: content.read(min(length, content.size), 0),
-            self._options,
-            self.read_options,
-            Detected.from_memo(known.memo),
-        )
+        header = self._read_header(content, Detected.from_memo(known.memo))
         if not header.columns or (
             known.cut and not header.is_terminated and known.boundary < header.names_end
         ):
@@ -75,21 +70,25 @@ class CSVFormat(Format):
             raise LogFileError(NO_HEADER)
         return found
 
+    def _read_header(self, content: Content, detected: Detected) -> Header:
+        if self.read_options.encoding or not detected.encoding:
+            encoding = self.read_options.encoding_of(stream_of(content), self._options.encoding)
+            detected = detected._replace(encoding=encoding)
+        return read_header(
+            lambda length: content.read(min(length, content.size), 0),
+            self._options,
+            self.read_options,
+            detected,
+        )
+
     def _inspect_rows(self, content: Content, header: Header, known: KnownTail) -> Inspection:
-        decoder = Decoder(header.detected.encoding, self._options.encoding)
-        body = Body(content.chunks(max(header.size, known.boundary)), header, decoder)
-        for _ in body.blocks():
-            pass
-        keep, patch = content.size - body.tail_size, ""
-        if last := body.last_row(known.cut):
-            keep, patch = content.size, last[1]
-        header = header._replace(
-            dialect=header.dialect._replace(encoding=decoder.codec),
-            detected=header.detected._replace(encoding=decoder.found),
-        )
-        return Inspection(
-            self._layout(header.with_decimal(body.decimal)), keep, patch.encode(header.dialect.encoding)
-        )
+        body, codec = Body(content.chunks(max(header.size, known.boundary)), header), header.dialect.encoding
+        is_text = all(block.text.isascii() or not UNDECODED.search(block.text) for block in body.blocks())
+        last = body.last_row(known.cut) if is_text else None
+        if not is_text or (last and UNDECODED.search(last[0].text)):
+            require_text(chain(content.chunks(), [b"\n"]), codec)  # raises, and names the line
+        keep, patch = (content.size, last[1]) if last else (content.size - body.tail_size, "")
+        return Inspection(self._layout(header.with_decimal(body.decimal)), keep, patch.encode(codec))
 
     def _is_half_a_header(self, content: Content, coming: Sequence[Entry]) -> bool:
         with suppress(RecordRefused, LogFileError):
@@ -99,7 +98,7 @@ class CSVFormat(Format):
         return False
 
     def _blank(self, dialect: Dialect) -> CSVLayout:
-        return self._layout(Header(dialect))
+        return self._layout(Header(dialect, Detected(dialect.encoding)))
 
     def _layout(self, header: Header) -> CSVLayout:
         return CSVLayout(header, self._options, self.reporter, self._logged)

@@ -24,7 +24,7 @@ from loghandlers.formats.csv.sniff import (
     find_table,
     read_table,
 )
-from loghandlers.formats.encoding import UNDECODED, Decoder, bom_of, to_bytes
+from loghandlers.formats.encoding import WIDE_REMEDY, Decoder, bom_of, codec_of, refuse_undecoded, to_bytes
 from loghandlers.formats.foreign import kind_by_signature
 from loghandlers.formats.numbers import looks_like_number
 from loghandlers.formats.options import ReadOptions
@@ -34,10 +34,10 @@ _JSON = re.compile(r'(\[\s*)?\{\s*"|\[[ \t]*[\r\n]\s*["\[\d-]')
 
 
 class Detected(NamedTuple):
-    """What was detected in a file so far. Rows further down may decide what is still None."""
+    """What the state file keeps for a file's later writers."""
 
     encoding: str | None = None
-    decimal: str | None = None
+    decimal: str | None = None  # None until some number has shown it
 
     def to_memo(self) -> str:
         return f"{self.encoding or ''}:{self.decimal or ''}"
@@ -97,11 +97,8 @@ def _parse(
     bom = bom_of(sample)
     if kind := kind_by_signature(sample):
         raise LogFileError(f"this is {kind}, not CSV; save it as CSV, or use another file")
-    is_known = detected.encoding and not stated.encoding
-    decoder = (
-        Decoder(detected.encoding, options.encoding) if is_known else stated.decoder(sample, options.encoding)
-    )
-    text = decoder.decode(sample[len(bom) :]) + (decoder.finish() if is_all else "")
+    decoder = Decoder(codec_of(sample, detected.encoding or options.encoding))
+    text = decoder.decode(sample[len(bom) :])
     if (json := _JSON.match(text)) and options.delimiter not in json[0]:
         raise LogFileError("this is JSON, not CSV; save it as CSV, or use another file")
     sep = SEP_LINE.match(text)
@@ -132,10 +129,11 @@ def _parse(
         if not is_all:
             return None
         end = end if options.terminator == "\r" else ""
-    detected = Detected(decoder.found, detected.decimal or decimal_mark(table, text))
+    detected = Detected(decoder.codec, detected.decimal or decimal_mark(table, text))
     spaced = table.width > 1 and first.cells[1].startswith(" ")
     terminator = end[-2:] or options.terminator
     dialect = Dialect(table.delimiter, terminator, decoder.codec, bom, detected.decimal or ".", spaced)
+    refuse_undecoded(above + first.block.text, decoder.codec, 1)
     start = len(bom) + len(to_bytes(above, decoder.codec))
     if not has_header:
         header = Header(dialect, detected, stated.columns, start, start, count_lines(above))
@@ -182,10 +180,8 @@ def _columns(table: Table, options: Options, line: int) -> Columns:
         if count_lines(header.quoted[-1]) > 1:
             raise LogFileError("a quote in the header is never closed; close it or remove it", line=line)
         return ()
-    if "\0" in header.bare or UNDECODED.search(header.text):
-        raise LogFileError(
-            "the header is not text; give the file's `encoding`, or save it as CSV in UTF-8", line=line
-        )
+    if "\0" in header.bare:
+        raise LogFileError(f"the header has NUL bytes, as in UTF-16; {WIDE_REMEDY}", line=line)
     names = [_name(cell, table.delimiter, options) for cell in header.cells(table.delimiter)]
     if names[0] is None and any(row.cells[0].strip() for row in table.rows) and "" not in names:
         names[0] = ""  # the index, as pandas and R write it

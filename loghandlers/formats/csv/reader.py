@@ -24,12 +24,12 @@ from loghandlers.formats.options import ReadOptions
 class Body:
     """Splits the bytes below a header into records. `chunks` must start where a record does."""
 
-    def __init__(self, chunks: Iterable[bytes], header: Header, decoder: Decoder) -> None:
+    def __init__(self, chunks: Iterable[bytes], header: Header) -> None:
         self._chunks = chunks
         self._dialect = header.dialect
         self._width = len(header.columns)
         self._splitter = Splitter(header.dialect.delimiter, header.dialect.terminator)
-        self._decoder = decoder
+        self._decoder = Decoder(header.dialect.encoding)
         self.decimal = header.detected.decimal  # None until some number has shown it
 
     def blocks(self) -> Iterator[Block]:
@@ -65,8 +65,10 @@ class Body:
             return None
         if tail.bare.count(delimiter) < self._width - 1 and not is_blank(tail.bare, delimiter):
             return None
-        text = tail.text + self._decoder.finish()
-        if not text or self._decoder.dangling or text.endswith("\0"):  # a power cut can leave NUL bytes
+        text, dangling = tail.text, self._decoder.dangling
+        if self._decoder.codec == "utf-8" and len(dangling) == 1 and dangling >= b"\xe0":
+            text += dangling.decode(errors="surrogateescape")  # it may be a code page's `é`, so do not cut it
+        elif not text or dangling or text.endswith("\0"):  # a power cut can leave NUL bytes
             return None
         patch = "\n" if text.endswith("\r") else self._dialect.terminator
         return mask(text + patch, delimiter), patch
@@ -101,8 +103,8 @@ class CSVReader:
         self._stream = stream
         self._cut = cut
         self._options = Options(**settings)
-        self._header = header = read_header(self._first, self._options, self._read_options, Detected())
-        self._codec = header.detected.encoding
+        stated = Detected(self._read_options.encoding_of(stream, self._options.encoding))
+        self._header = header = read_header(self._first, self._options, self._read_options, stated)
         self._line = header.lines + 1
         self.names = [
             name for name in header.columns if name is not None and (header.is_terminated or not cut)
@@ -119,22 +121,21 @@ class CSVReader:
 
     def blocks(self, grown: IO[bytes] | None = None) -> Iterator[Rows]:
         """Yield the rows from `offset` on. `grown` is the same file, with more at its end."""
-        decoder = Decoder(self._codec, self._read_options.encoding or self._options.encoding)
         if self.names:
-            self._report_guesses(decoder)
+            self._report_guesses()
         if not self._header.columns or not self._header.is_terminated:
             return
         stream = grown or self._stream
         stream.seek(self.offset)
-        body = Body(iter(lambda: stream.read(BLOCK_BYTES), b""), self._header, decoder)
+        body = Body(iter(lambda: stream.read(BLOCK_BYTES), b""), self._header)
         try:
             for block in body.blocks():
                 self._header = self._header.with_decimal(body.decimal)
-                yield self._rows(block, decoder)
+                yield self._rows(block)
                 self._line += count_lines(block.text)
-            self._codec, self.offset = decoder.found, stream.tell() - body.tail_size
+            self.offset = stream.tell() - body.tail_size
             if last := body.last_row(self._cut):
-                yield self._rows(last[0], decoder)
+                yield self._rows(last[0])
             self.is_torn = not last and body.tail_size > 0
             if self.is_torn and not self._cut:
                 self._read_options.report(
@@ -161,9 +162,8 @@ class CSVReader:
         self._stream.seek(0)
         return self._stream.read(length)
 
-    def _report_guesses(self, decoder: Decoder) -> None:
+    def _report_guesses(self) -> None:
         header, options = self._header, self._read_options
-        options.report_encoding(decoder)
         if header.has_comments:
             options.guesses.add("comment")
         if header.title:
@@ -178,14 +178,10 @@ class CSVReader:
                 "header", f"the header {header.text[:60]!r} looks like data; if it is a row, give `columns`"
             )
 
-    def _rows(self, block: Block, decoder: Decoder) -> Rows:
-        refuse_undecoded(block.text, decoder.codec, self._line)
-        self._read_options.report_encoding(decoder)
-        header = self._header
-        dialect = header.dialect._replace(encoding=decoder.codec)
-        rows = Rows(
-            header.columns, dialect, block, self._line, self._options.escape_formulas, header.repeated
-        )
+    def _rows(self, block: Block) -> Rows:
+        header, is_escaped = self._header, self._options.escape_formulas
+        refuse_undecoded(block.text, header.dialect.encoding, self._line)
+        rows = Rows(header.columns, header.dialect, block, self._line, is_escaped, header.repeated)
         if rows.repeats:
             self._read_options.report("repeat", "lines that repeat the header are skipped")
         return rows

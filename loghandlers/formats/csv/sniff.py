@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import Block, is_blank, mask, split
-from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, looks_like_data
+from loghandlers.formats.csv.dialect import SEP_LINE, USUAL_DELIMITERS, looks_like_data
 from loghandlers.formats.numbers import MISSING_WORDS, has_two_readings, looks_like_number, mark_shown_by
 
 _MAX_RECORDS = 40
@@ -94,6 +94,24 @@ def find_table(text: str, hint: str) -> Table | None:
             f"quote the column names, or add a first line such as sep={first}"
         )
     return likely[0] if likely else _single_column(tables)
+
+
+def is_table(text: str) -> bool:
+    """Whether a file that begins with `text` is a table, and no log of JSON or of plain text."""
+    if text.lstrip().startswith(("{", "[")):
+        return False
+    if SEP_LINE.match(text):
+        return True
+    try:
+        table = find_table(text, ",")
+    except LogFileError:  # two delimiters fit
+        return True
+    if table is None or doubtful_names(table) or 2 * table.fitting_rows < len(table.rows):
+        return False
+    if any(_is_header_of(table.header, row) for row in table.rows):
+        return True
+    # With no number below them, only names without spaces tell a header from a line of prose.
+    return table.width > 1 and all(re.fullmatch(r'"|[\w./@%-]*', cell) for cell in table.header.cells)
 
 
 def find_columns(text: str, delimiters: str, columns: Sequence[str]) -> tuple[Table | None, bool]:
@@ -230,7 +248,9 @@ def _count_titles(records: list[Record]) -> int:
     if max(spans[:index]) == 1:  # a lone cell is hardly the header, so names such as 2024 may pass
         passes = header.cells[0] not in numbers and all(map(str.isdigit, numbers))
     else:
-        passes = not numbers and any(map(_numbers, records[index + 1 :])) and not _is_table(records, index)
+        passes = (
+            not numbers and any(map(_numbers, records[index + 1 :])) and not _has_one_long_row(records, index)
+        )
     return index if passes else 0
 
 
@@ -242,7 +262,7 @@ def _is_set_apart(records: list[Record]) -> bool:
     return title.stop < header.start and header.stop == row.start and _is_header_of(header, row)
 
 
-def _is_table(records: list[Record], index: int) -> bool:
+def _has_one_long_row(records: list[Record], index: int) -> bool:
     """Whether the records above `index` are a header and rows, and that one has too many cells."""
     above, width = records[: index + 1], len(records[0].cells)
     is_unbroken = all(upper.stop == lower.start for upper, lower in pairwise(above))

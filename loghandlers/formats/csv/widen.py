@@ -6,7 +6,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import Block, is_blank
 from loghandlers.formats.csv.header import Header
 from loghandlers.formats.csv.reader import Body
-from loghandlers.formats.encoding import Decoder, to_bytes
+from loghandlers.formats.encoding import to_bytes
 from loghandlers.fs.streams import Content
 
 
@@ -15,7 +15,7 @@ def widen(content: Content, header: Header, names: str, missing: str, added: int
     yield from content.chunks(0, header.names_end)
     yield names.encode(header.dialect.encoding)
     yield from content.chunks(header.names_end, header.size)
-    body = Body(content.chunks(header.size), header, Decoder(header.dialect.encoding))
+    body = Body(content.chunks(header.size), header)
     for block in body.blocks():
         shape = header.dialect.delimiter, len(header.columns), missing, added
         repeats = block.has_record(header.repeated)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple, cast
 
 from loghandlers.errors import LogFileError
-from loghandlers.formats.encoding import Decoder, bom_of, refuse_undecoded
+from loghandlers.formats.encoding import Decoder, bom_of, codec_of, refuse_undecoded, require_text
 from loghandlers.formats.options import ReadOptions
 from loghandlers.formats.trace.events import EARLIEST_EPOCH_US, Event, declared_base_ns, span_ns
 from loghandlers.formats.trace.pairs import in_time_order, pair, unfinished
-from loghandlers.formats.trace.scanner import Scanner
+from loghandlers.formats.trace.scanner import CHUNK_BYTES, NOT_UTF8, TOO_LONG, Scanner
 from loghandlers.formats.trace.tracks import Id, SourceLane, Tracks, ids_of
 
 
@@ -62,12 +62,20 @@ class TraceReader:
     def _scanner(self, on_bad: Callable[[LogFileError], None]) -> Scanner:
         self._stream.seek(0)
         start = self._stream.read(8)
-        decoder = self._options.decoder(start)
-        if not self._options.encoding and decoder.codec == "utf-8":
+        decoder = Decoder(codec_of(start, self._options.encoding or "utf-8"))
+        if decoder.codec == "utf-8":
             self._stream.seek(0)
             return Scanner(self._stream, on_bad=on_bad)
         self._stream.seek(len(bom_of(start)))
         return Scanner(cast(IO[bytes], _AsUTF8(self._stream, decoder)), on_bad=on_bad)
+
+    def _refuse_unless_damage(self, error: LogFileError) -> None:
+        """Raise for an event that may be sound, but that we cannot read. Leaving it out would mislead."""
+        if error.cause == NOT_UTF8:
+            self._stream.seek(0)
+            require_text(iter(lambda: self._stream.read(CHUNK_BYTES), b""), "utf-8")  # raises, with the line
+        if error.cause == TOO_LONG:
+            raise error
 
     def _first_pass(self, advance: Callable[[int], object]) -> TraceMetadata:
         bad = 0
@@ -75,6 +83,7 @@ class TraceReader:
 
         def count_bad(error: LogFileError) -> None:
             nonlocal bad, first_bad
+            self._refuse_unless_damage(error)
             bad, first_bad = bad + 1, first_bad or error
 
         scanner = self._scanner(count_bad)
@@ -102,7 +111,6 @@ class TraceReader:
         _refuse_other_json(
             scanner, first is None and bool(untimed or bad) and not self.tracks.names(), first_bad
         )
-        self._options.report_encoding(scanner.decoder)
         self.stack_frames, self.other_keys = scanner.stack_frames, sorted(scanner.other_keys)
         base = scanner.base_ns if declared is None else declared
         if base is None and (first is None or first >= EARLIEST_EPOCH_US * 1000):

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple, NoReturn
 import orjson
 
 from loghandlers.errors import MAX_DEPTH, MAX_RECORD_BYTES, LogFileError
-from loghandlers.formats.encoding import UNDECODED, Decoder
+from loghandlers.formats.encoding import REMEDY, UNDECODED, Decoder
 from loghandlers.formats.trace.events import Event
 
 CHUNK_BYTES = 1 << 16  # larger chunks are slower: their events no longer fit the processor's cache
@@ -28,6 +28,7 @@ _GAP_IN_ARRAY = re.compile(rb"[\s,\[\]]*")
 _GAP_IN_OBJECT = re.compile(rb"[\s,]*")
 
 TOO_LONG = f"an event is longer than {MAX_RECORD_BYTES >> 20} MiB"
+NOT_UTF8 = f"an event is not utf-8 text; {REMEDY}"
 TOO_DEEP = f"an event is nested deeper than {MAX_DEPTH} levels"
 
 # orjson stops at 1024 levels. Using up the rest makes it enforce our limit at no cost: that is
@@ -61,7 +62,7 @@ class Scanner:
         self.stack_frames: dict[str, Any] = {}
         self.other_keys: set[str] = set()  # which hold data that viewers show, outside the events
         self.lacks_array = False
-        self.decoder = Decoder(None)  # for events that are not UTF-8
+        self.decoder = Decoder("utf-8")
         self._stream = stream
         self._on_bad = on_bad
         self._buffer = b""
@@ -137,13 +138,8 @@ class Scanner:
             pass
         if extent and not extent.problem:
             with suppress(ValueError, RecursionError):
-                self.stack_frames = orjson.loads(_made_strict(self._as_utf8(self._buffer[: extent.end])))
+                self.stack_frames = orjson.loads(_made_strict(self._buffer[: extent.end]))
             self._drop(extent.end)
-
-    def _as_utf8(self, data: bytes) -> bytes:
-        if data.isascii() or not UNDECODED.search(data.decode(errors="surrogateescape")):
-            return data
-        return self.decoder.decode(data + b"\n").encode(errors="replace")
 
     def _take_many(self) -> list[Event] | None:
         """The fast path: guess where the buffer's last whole event ends. A wrong guess does not parse."""
@@ -168,7 +164,7 @@ class Scanner:
                     end = len(text)
                 break
             try:
-                events.append(decode_one(self._as_utf8(self._buffer[start : extent.end]), extent.problem))
+                events.append(decode_one(self._buffer[start : extent.end], extent.problem))
             except ValueError as error:
                 self._on_bad(LogFileError(str(error), byte=self._start + start))
             end = extent.end
@@ -253,6 +249,8 @@ def decode_one(data: bytes, problem: str = "") -> Event:
         raise ValueError(TOO_LONG)
     if problem:
         data = _HOROVOD_NAME.sub(_escape_name, data, count=1).rstrip(b", \t\r\n]")
+    elif not data.isascii() and UNDECODED.search(data.decode(errors="surrogateescape")):
+        raise ValueError(NOT_UTF8)
     try:
         try:
             (event,) = _loads(data)

@@ -5,10 +5,9 @@ import pytest
 from loghandlers.errors import LogFileError
 from loghandlers.formats.base import KnownTail
 from loghandlers.formats.csv import CSVFormat
-from loghandlers.formats.csv.blocks import BLOCK_BYTES
 from loghandlers.fs.streams import Content
 from loghandlers.report import Reporter
-from tests.csv_files import CLEAN_ROWS, NEW_ROW, SAVED, append, inspect, read
+from tests.csv_files import CLEAN_ROWS, NEW_ROW, SAVED, append, read
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -18,7 +17,7 @@ def test_saved_files(name):
     assert append(before, NEW_ROW) == after
 
 
-@pytest.mark.parametrize("settings", [{"delimiter": "\t"}, {"encoding": "utf-16"}, {"encoding": "latin-1"}])
+@pytest.mark.parametrize("settings", [{"delimiter": "\t"}, {"encoding": "utf-16"}])
 def test_the_file_wins_over_the_settings(settings):
     before, after = SAVED["crlf, utf-8"]
     assert append(before, NEW_ROW, **settings) == after
@@ -34,7 +33,6 @@ def test_the_file_wins_over_the_settings(settings):
         (b"Saved:,today,\na,b,c\n1,2,3\n", [{"a": "1", "b": "2", "c": "3"}]),
         (b'a,b\n5" disk,"x" y\n', [{"a": '5" disk', "b": "x y"}]),
         (b"a,b\n1\n2,3,\n", [{"a": "1", "b": ""}, {"a": "2", "b": "3"}]),
-        (b"a,b\n1,caf\xe9", [{"a": "1", "b": "café"}]),
     ],
 )
 def test_odd_but_clear_files(data, rows):
@@ -65,7 +63,7 @@ def test_ambiguous_files_name_the_cause(data, cause):
     [
         (b'a,b\n0,"\n"\n1,"x\n2,y\n3,"z\n', "line 4: a quote is not closed"),
         (b"a,b,\n1,2,\n1,2,3\n", "line 3: column 3 has a value but no name"),
-        ("a,b\n1,éé\n".encode() + b"2,\xe9\n", "line 3: this line is not utf-8"),
+        ("a,b\n1,éé\n".encode() + b"2,\xe9\n", "line 3: this is not utf-8"),
     ],
 )
 def test_unreadable_rows_name_their_line(data, cause):
@@ -76,13 +74,6 @@ def test_unreadable_rows_name_their_line(data, cause):
 def test_padding_makes_no_rows_of_blank_lines_and_completes_short_ones():
     after = b"a,b,c\n1,NA,NA\n\n,,\n2,3,NA\nNA,NA,4\n"
     assert append(b"a,b\n1\n\n,\n2,3\n", {"c": 4}, missing="NA") == after
-
-
-def test_windows_1252_deep_in_a_file_is_found_once_and_remembered():
-    data = b"a,b\n" + b"1,x\n" * BLOCK_BYTES + b"2,caf\xe9\n"
-    assert read(data)[-1] == {"a": "2", "b": "café"}
-    memo = inspect(data).layout.memo
-    assert inspect(data, KnownTail(len(data), memo=memo)).layout.encode({"b": "é"}) == b",\xe9\n"
 
 
 def test_an_inspection_reads_little_of_what_is_known_to_be_intact():

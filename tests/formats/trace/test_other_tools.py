@@ -1,11 +1,14 @@
 """Traces as other tools leave them: damaged, in another encoding, out of order, or with more than events."""
 
+import io
 import json
 
 import pytest
 
 from loghandlers import LogFileError, TraceEventHandler, check, follow_trace, merge_traces, read_events
+from loghandlers.errors import MAX_RECORD_BYTES
 from loghandlers.formats.trace import scanner
+from loghandlers.formats.trace.reader import TraceReader
 from tests.traces import BASE, log_span, slices, span, write_trace
 
 BAD = {
@@ -58,10 +61,16 @@ def save(path, names, encoding):
     return path
 
 
-def test_an_assumed_code_page_is_reported_once(tmp_path, capsys):
-    assert names_in(save(tmp_path / "t.json", ["café", "µs", "€"], "cp1252")) == ["café", "µs", "€"]
-    [warning] = capsys.readouterr().err.splitlines()
-    assert "Windows-1252 is assumed" in warning
+def test_a_code_page_must_be_stated(tmp_path):
+    with pytest.raises(LogFileError, match=r"t\.json, line 1: this is not utf-8 .*--encoding cp1252"):
+        names_in(save(tmp_path / "t.json", ["a", "café"], "cp1252"))
+
+
+def test_a_huge_event_is_refused_before_much_is_read():
+    stream = io.BytesIO(b'[{"ph": "i", "ts": 1, "args": {"a": "' + b"xx" * MAX_RECORD_BYTES)
+    with pytest.raises(LogFileError, match="longer than 16 MiB"):
+        TraceReader(stream)
+    assert stream.tell() < 1.5 * MAX_RECORD_BYTES
 
 
 @pytest.mark.parametrize(

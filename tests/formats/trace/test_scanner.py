@@ -107,7 +107,7 @@ def test_horovods_unescaped_names_are_read(name, layout):
 
 
 def test_what_lax_writers_let_through_becomes_strict():
-    data = b'[{"a": NaN, "b": -Infinity, "c": "\\ud800", "d": "\xff"}, {"e": 1}]'
+    data = b'[{"a": NaN, "b": -Infinity, "c": "\\ud800", "d": "\xc3\xbf"}, {"e": 1}]'
     assert scan(data) == [{"a": "NaN", "b": "-Infinity", "c": "?", "d": "ÿ"}, {"e": 1}]
 
 
