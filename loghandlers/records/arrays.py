@@ -22,13 +22,6 @@ def is_array(value: object) -> bool:
     return (hasattr(value, "shape") and hasattr(value, "dtype")) or _is_arrow(value)
 
 
-def number_in(value: Any) -> int | float | None:
-    """Return the number in a NumPy scalar or in a PyTorch tensor of one element, and else None."""
-    kind: type = type(value)
-    read = _number_reader(kind)
-    return read(value) if read else None
-
-
 def summary_if_large(array: Any) -> str | None:
     """Return the shape and type of an array that has too many elements to write."""
     if hasattr(array, "shape"):
@@ -53,27 +46,29 @@ def elements_of(array: Any) -> Any:
 
 
 @lru_cache(maxsize=256)
-def _number_reader(kind: type) -> Callable[[Any], int | float | None] | None:
-    """Choose by the exact type, since a subclass such as DTensor needs more care."""
+def number_reader(kind: type) -> Callable[[Any], int | float | None] | None:
+    """Return a fast way to read a NumPy scalar or a PyTorch tensor, which gives None unless it is one number.
+
+    It goes by the exact type, since a subclass such as DTensor needs more care.
+    """
     name = f"{kind.__module__}.{kind.__name__}"
     if name in ("torch.Tensor", "torch.nn.parameter.Parameter"):
         return _number_in_tensor
     if re.fullmatch(r"numpy\.u?int\d+", name):
         return int
-    if name in ("numpy.float16", "numpy.float32"):
-        bits = _SIGNIFICANT_BITS[kind.__name__]
-        return lambda value: _shortened(float(value), bits)
-    return float if name == "numpy.float64" else None
+    if name == "numpy.float16":
+        return lambda value: _shortest(float(value), _SIGNIFICANT_BITS["float16"])
+    return {"numpy.float32": _shortest_by_orjson, "numpy.float64": float}.get(name)
 
 
 def _number_in_tensor(tensor: Any) -> int | float | None:
     try:
-        number = tensor.item() if tensor.numel() == 1 else None
-    except Exception:  # it has no data; the general route says so
+        number = tensor.item()
+    except Exception:  # it has more elements than one, or no data
         return None
-    if type(number) is float and (bits := _significant_bits(tensor.dtype)):
-        number = _shortened(number, bits)
-    return number if isinstance(number, int | float) else None
+    if type(number) is float:
+        return _shortest(number, bits) if (bits := _significant_bits(tensor.dtype)) else number
+    return number if isinstance(number, int) else None
 
 
 def _is_arrow(value: object) -> bool:
@@ -121,13 +116,27 @@ def _significant_bits(dtype: object) -> int | None:
 
 
 def _shortened(value: Any, bits: int) -> Any:
-    """Give each float the fewest digits that read back as the same float of `bits` bits."""
     if type(value) is list:
         return [_shortened(item, bits) for item in value]
-    if type(value) is not float or not abs(value) < 1e39 or (value.is_integer() and abs(value) <= 2**24):
+    return _shortest(value, bits) if type(value) is float else value
+
+
+def _shortest(value: float, bits: int) -> float:
+    """Return the float with the fewest digits that reads back as the same float of `bits` bits."""
+    if bits == _SIGNIFICANT_BITS["float32"] and (numpy := sys.modules.get("numpy")):
+        return _shortest_by_orjson(numpy.float32(value))
+    if not abs(value) < 1e39 or (value.is_integer() and abs(value) <= 2**24):
         return value  # a count stays exact: 4100 would also read back as the bfloat16 4096
-    if bits == 24 and (numpy := sys.modules.get("numpy")):  # orjson finds the same digits five times as fast
-        return float(orjson.dumps(numpy.float32(value), option=orjson.OPT_SERIALIZE_NUMPY))
+    return _shortest_by_trial(value, bits)
+
+
+def _shortest_by_orjson(float32: Any) -> float:
+    text = orjson.dumps(float32, option=orjson.OPT_SERIALIZE_NUMPY)
+    return float(float32 if text == b"null" else text)
+
+
+@lru_cache(maxsize=4096)  # floats of 16 bits are few, so a curve repeats them
+def _shortest_by_trial(value: float, bits: int) -> float:
     for digits in range((bits - 1) * 3 // 10, 10):
         shorter = float(f"{value:.{digits}g}")
         fraction, exponent = math.frexp(shorter)

@@ -15,7 +15,7 @@ from typing import Any
 from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
 from loghandlers.records.rows import STANDARD, is_field, message_of, shallow_copy
-from loghandlers.records.values import Converter, Refusal, Row, plain_row
+from loghandlers.records.values import SCALARS, Converter, Refusal, Row, plain_row
 from loghandlers.report import Reporter
 
 MASK = "***"
@@ -61,7 +61,9 @@ class Secrets:
 
     def plain_row(self, row: Row, reporter: Reporter) -> Row:
         """Return the row as plain data without secrets. May raise RecordRefused."""
-        return plain_row(row, reporter) if self.is_empty else Converter(reporter, self).row(row)
+        if self.is_empty or self._is_plainly_safe(row):
+            return plain_row(row, reporter)
+        return Converter(reporter, self).row(row)
 
     def in_objects(self, value: Any, reporter: Reporter) -> Any:
         """Return the value without secrets. Parts that hold none stay the objects that they are."""
@@ -70,14 +72,14 @@ class Secrets:
     def in_record(self, record: logging.LogRecord, reporter: Reporter) -> logging.LogRecord:
         """Return a copy of the record without secrets in its message, arguments and fields."""
         clone: logging.LogRecord = shallow_copy(record)
-        pruner, attributes = _Pruner(reporter, self), clone.__dict__
-        for key in filter(is_field, attributes.keys() - STANDARD):
-            try:  # an excluded attribute stays, since a format string may name it
-                attributes[key] = MASK if self.excludes(key) else pruner.value(key, attributes[key])
-            except RecordRefused as reason:  # this drops the record only if the field is to be written
-                attributes[key], pruner = Refusal(str(reason)), _Pruner(reporter, self)
-            if type(kept := attributes[key]) is dict and not kept and kept is not record.__dict__[key]:
-                del attributes[key]  # all its keys are excluded
+        attributes = clone.__dict__
+        fields = {key: attributes[key] for key in attributes.keys() - STANDARD if is_field(key)}
+        if not self._is_plainly_safe(fields):
+            for key, value in fields.items():
+                attributes[key] = kept = self._in_field(str(key), value, reporter)
+                if kept is not value and type(kept) is dict and not kept:  # all its keys are excluded
+                    del attributes[key]
+        pruner = _Pruner(reporter, self)
         if not isinstance(record.msg, str) and (pruned := pruner.value("", record.msg)) is not record.msg:
             clone.msg = pruned if isinstance(record.msg, Mapping) else str(pruned)
         if record.args and (pruned := pruner.value("", record.args)) is not record.args:
@@ -98,6 +100,26 @@ class Secrets:
             return self.mask(text)
         pruned = self.in_objects(fields, reporter)
         return self.mask(prefix) + (brace + rest if pruned is fields else dumps(pruned))
+
+    def _in_field(self, key: str, value: object, reporter: Reporter) -> Any:
+        if self.excludes(key):
+            return MASK  # the attribute stays, since a format string may name it
+        try:
+            return _Pruner(reporter, self).value(key, value)
+        except RecordRefused as reason:
+            return Refusal(str(reason))  # which drops the record only if the field is to be written
+
+    def _is_plainly_safe(self, row: Row) -> bool:
+        """Tell at little cost that a row holds only scalars, and none that is to be dropped or searched."""
+        if self._patterns:
+            return False
+        for key, value in row.items():
+            kind = type(value)
+            if self._verdicts.get(key) is not False or kind not in SCALARS:
+                return False
+            if kind is str and value.startswith("{"):
+                return False
+        return True
 
 
 class _Pruner(Converter):

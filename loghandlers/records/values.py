@@ -68,13 +68,17 @@ def plain_row(row: Row, reporter: Reporter) -> Row:
 
 def _row_with_objects(row: Row, reporter: Reporter) -> Row:
     """Convert a row. Most hold no objects but NumPy scalars and tensors of one element, which is faster."""
-    plain = row.copy()
+    plain, size = row.copy(), 0
     for key, value in row.items():
-        if type(value) not in SCALARS:
-            plain[key] = number = arrays.number_in(value)
+        kind: type = type(value)
+        if kind is str:
+            size += len(value)
+        elif kind not in _SMALL:
+            read = arrays.number_reader(kind)
+            plain[key] = number = read(value) if read else None
             if number is None:
                 return Converter(reporter).row(row)
-    return plain_row(plain, reporter)
+    return plain if size <= MAX_RECORD_BYTES and len(row) <= MAX_COLUMNS else plain_row(plain, reporter)
 
 
 def refuse_too_many_keys(row: Row) -> None:
@@ -267,7 +271,8 @@ class Converter:
         return values
 
     def _array(self, name: str, array: Any, depth: int) -> Any:
-        if (number := arrays.number_in(array)) is not None:
+        kind: type = type(array)
+        if (read := arrays.number_reader(kind)) and (number := read(array)) is not None:
             return self._scalar(number)
         if (summary := arrays.summary_if_large(array)) is None:
             return self._convert(name, arrays.elements_of(array), depth)

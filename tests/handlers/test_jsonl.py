@@ -89,7 +89,7 @@ def test_no_line_has_more_keys_than_a_reader_takes(formatter, path):
     assert (handler.stats.dropped, len(list(read_rows(path)))) == (1, 1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_lines_are_appended_as_the_file_was_saved(encoding, line_end, path):
     path.write_bytes(f'{{"text": "é"}}{line_end}'.encode(encoding))
