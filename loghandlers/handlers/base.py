@@ -5,6 +5,7 @@ import math
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,7 +30,16 @@ from loghandlers.store.writer import Writer
 
 _MOST_OPEN_SHARDS = 64
 _MOST_FORWARDED_SHARDS = 16  # of threads in other processes, which cannot be seen to end
-_OF_ONE_PROCESS = ("lock", "stats", "_writers", "_only_writer", "_inheritance", "_at_once_from", "_adapter")
+_OF_ONE_PROCESS = (
+    "lock",
+    "stats",
+    "_writers",
+    "_writers_in_use",
+    "_only_writer",
+    "_inheritance",
+    "_at_once_from",
+    "_adapter",
+)
 
 
 class SharedHandler(spawn.Inheritable):
@@ -63,6 +73,7 @@ class SharedHandler(spawn.Inheritable):
         )
         self._rows_are_as_logged = self._context.is_empty and not self._has_secrets
         self._ranks = ranks(options.get("ranks"))
+        self._identity = os.urandom(8)
         self._inherit = validate.flag("inherit", options.get("inherit", True))
         self._check_path()
         self.stats = Stats(self._count_pending)
@@ -109,12 +120,12 @@ class SharedHandler(spawn.Inheritable):
 
     def flush(self) -> None:
         """Try now to write the batch, and whatever else waits."""
-        for writer in list(self._writers.values()):
+        for writer in self._all_writers():
             writer.flush()
 
     def close(self) -> None:
         """Write what waits, and warn of what is left. The next record, if one comes, reopens the handler."""
-        for writer in list(self._writers.values()):
+        for writer in self._all_writers():
             writer.close()
         super().close()
 
@@ -212,9 +223,9 @@ class SharedHandler(spawn.Inheritable):
         writer = self._writers.get(key)
         if writer is None:
             self._close_idle_shards(is_forwarded=thread != threading.current_thread().name)
-            new = self._new_writer(self._path_for(process, thread))
-            same_file = (other for other in list(self._writers.values()) if other.path == new.path)
-            writer = self._writers.setdefault(key, next(same_file, new))
+            path = self._path_for(process, thread)
+            writer = self._writers_in_use.get(path) or self._new_writer(path)
+            writer = self._writers_in_use[path] = self._writers.setdefault(key, writer)
             if not self._varies():
                 self._only_writer = writer
         return writer
@@ -242,11 +253,18 @@ class SharedHandler(spawn.Inheritable):
         writer.close()
 
     def _count_pending(self) -> int:
-        return sum(writer.pending for writer in set(self._writers.values()))
+        return sum(writer.pending for writer in self._all_writers())
+
+    def _all_writers(self) -> set[Writer]:
+        closed = (reference() for reference in self._writers_in_use.valuerefs())
+        return {*self._writers.values(), *filter(None, closed)}
 
     def _reset_process_state(self, inheritance: spawn.Inheritance | None) -> None:
         """Set all that belongs to one process. In a forked child this drops the parent's."""
         self._writers: dict[tuple[ProcessInfo, str | None], Writer] = {}
+        # By path. A thread may still be writing to a shard that was closed to make room. It must get that
+        # writer again, or its later records would pass those in that writer's batch.
+        self._writers_in_use: weakref.WeakValueDictionary[str, Writer] = weakref.WeakValueDictionary()
         self._only_writer = None
         self._adapter = None
         self._inheritance = inheritance

@@ -1,8 +1,14 @@
-"""Copies handlers into spawned children, and keeps a child from writing a record twice."""
+"""Copy handlers into spawned children, and keep a child from writing a record twice.
 
+A child gets the handlers that its parent has when it starts. joblib keeps its workers from one call to the
+next without being asked, so there each task brings the handlers that the parent has by then.
+"""
+
+import copyreg
 import logging
 import logging.handlers
 import pickle
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -19,14 +25,19 @@ except Exception as error:
     print(f"loghandlers: this child did not inherit its parent's handlers ({{error!r}})", file=sys.stderr)
 """
 
+_LOKY_MODULES = ("joblib.externals.loky.process_executor", "loky.process_executor")
+
+_last_packed: "LoggingConfig | None" = None  # in a parent
+_last_restored = b""  # in a child
+_restored: list[tuple[logging.Logger, "Inheritable"]] = []
+
 
 class Inheritance(NamedTuple):
     """How a handler came into this process."""
 
-    distance: int  # 0 if made here, 1 more for each fork, 2 for each spawn; of two handlers the lower writes
-    old_queues: frozenset[
-        logging.Handler
-    ]  # queue handlers that existed before the fork, and so replace no handler
+    # Each fork adds 1, and each spawn 2. Of two handlers for one file, that with the lower distance writes.
+    distance: int
+    old_queues: frozenset[logging.Handler]  # those from before the fork, which replace no handler
 
     @classmethod
     def spawned(cls, earlier_distance: int = 0) -> "Inheritance":
@@ -58,6 +69,7 @@ class Inheritable(logging.Handler):
     """What this module needs of a handler."""
 
     _label: str  # its path, with any placeholders
+    _identity: bytes  # shared by its copies in children
     _inherit: bool
     _inheritance: Inheritance | None  # None if this process made it
     _reporter: Reporter
@@ -90,14 +102,19 @@ class LoggingConfig(NamedTuple):
     handlers: list[PickledHandler]  # pickled one by one, so that one that fails to unpickle costs no other
     loggers: dict[str, tuple[int, bool, bool]]  # name -> level, propagate, disabled
     disabled_up_to: int
+    attached: list[tuple[bytes, list[str]]]  # each handler's identity, and the names of its loggers
 
 
 class SpawnHook:
     """Copies the current handlers into a spawned child. `multiprocessing` pickles it with every Process."""
 
+    def __init__(self, *, for_task: bool = False) -> None:
+        self._for_task = for_task
+
     def __reduce__(self) -> tuple[Any, ...]:
+        _offer_to_tasks()
         try:
-            config = _pack()
+            config = _pack(reuse=self._for_task)
         except Exception as error:
             Reporter().warn_once(
                 f"a child does not inherit the handlers ({error!r}); configure logging in it"
@@ -115,14 +132,31 @@ def offer_to_children() -> None:
 
     with suppress(AttributeError, TypeError):
         multiprocessing.current_process()._config["loghandlers"] = SpawnHook()  # type: ignore[attr-defined]
+    _offer_to_tasks()
 
 
-def _pack() -> LoggingConfig | None:
+def _offer_to_tasks() -> None:
+    """Have loky, which runs joblib's workers, pickle a SpawnHook with each task."""
+    for name in _LOKY_MODULES:
+        if task := getattr(sys.modules.get(name), "_CallItem", None):
+            copyreg.pickle(task, _reduce_task)
+
+
+def _reduce_task(task: object) -> tuple[Any, ...]:
+    return object.__new__, (type(task),), {"loghandlers": SpawnHook(for_task=True), **vars(task)}
+
+
+def _pack(*, reuse: bool) -> LoggingConfig | None:
+    """Describe the handlers for a child. With `reuse`, they are pickled again only if they have changed."""
+    global _last_packed
     attached: dict[Inheritable, list[logging.Logger]] = {}
     for logger in _loggers():
         for handler in logger.handlers:
             if isinstance(handler, Inheritable) and handler._inherit:
                 attached.setdefault(handler, []).append(logger)
+    identities = [(each._identity, [logger.name for logger in attached[each]]) for each in attached]
+    if reuse and _last_packed and _last_packed.attached == identities:
+        return _last_packed
     packed, served = [], set()
     for handler, loggers in attached.items():
         try:
@@ -137,12 +171,13 @@ def _pack() -> LoggingConfig | None:
         else:
             packed.append(PickledHandler(handler._label, _distance(handler), pickled))
             served.update(loggers)
-    if not packed:
+    if not (packed or (reuse and _last_packed)):  # a worker may have handlers that the parent has removed
         return None
     above = {ancestor for logger in served for ancestor in _up_from(logger)}
     related = (logger for logger in _loggers() if logger in above or not served.isdisjoint(_up_from(logger)))
     settings = {logger.name: (logger.level, logger.propagate, logger.disabled) for logger in related}
-    return LoggingConfig(packed, settings, logging.root.manager.disable)
+    _last_packed = LoggingConfig(packed, settings, logging.root.manager.disable, identities)
+    return _last_packed
 
 
 def _up_from(logger: logging.Logger | None) -> Iterator[logging.Logger]:
@@ -153,6 +188,14 @@ def _up_from(logger: logging.Logger | None) -> Iterator[logging.Logger]:
 
 def restore_in_child(pickled: bytes) -> SpawnHook:
     """Install the parent's handlers and levels. Runs in the child, after its main module was imported."""
+    global _last_restored
+    if pickled == _last_restored:
+        return SpawnHook()
+    _last_restored = pickled
+    while _restored:
+        logger, handler = _restored.pop()
+        logger.removeHandler(handler)
+        handler.close()
     config: LoggingConfig = pickle.loads(pickled)
     if sum(map(_unpack_handler, config.handlers)):
         logging.disable(max(config.disabled_up_to, logging.root.manager.disable))
@@ -167,7 +210,7 @@ def restore_in_child(pickled: bytes) -> SpawnHook:
 
 
 def _unpack_handler(packed: PickledHandler) -> bool:
-    """Put the handler on its loggers, but for those that have one for its path. Return whether on any."""
+    """Add the handler to each of its loggers that has none for its path. Return whether any took it."""
     try:
         handler, attached = pickle.loads(packed.pickled)
     except Exception as error:
@@ -184,5 +227,6 @@ def _unpack_handler(packed: PickledHandler) -> bool:
         ):
             logger.addHandler(handler)
             logger.filters = logger.filters or filters
+            _restored.append((logger, handler))
             added = True
     return added

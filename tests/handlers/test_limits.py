@@ -4,13 +4,15 @@ import logging
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from loghandlers import CSVRowHandler, RotatingTimelineHandler, read_rows
 from loghandlers.cli.main import main
+from loghandlers.store.writer import Writer
 from tests import audit
-from tests.children import in_child, run_program
+from tests.children import before_next_call, in_child, run_program
 from tests.contention import assert_rows, write
 from tests.faults.logs import held
 
@@ -48,6 +50,28 @@ def test_a_huge_text_is_refused_before_it_is_encoded(tmp_path):
         audit.assert_exactly_once(audit.all_rows(kind, tmp_path), {False: 1, True: 1})
 
 
+LONG_LIST = """
+import resource, sys
+from pythonjsonlogger.orjson import OrjsonFormatter
+from tests import audit
+
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30, 1 << 30))
+floats = [0.123456789] * 4_000_000
+for kind in audit.KINDS:
+    for formatter in None, OrjsonFormatter():
+        handler = audit.make_handler(kind, sys.argv[1])
+        handler.setFormatter(formatter)
+        audit.logger_for(handler).info("", extra={"a": floats})
+        assert handler.stats.dropped == 1
+audit.logger_for(handler := audit.make_handler("jsonl", sys.argv[1])).info("", extra={"a": [0] * 1_999_000})
+assert handler.stats.written == 1
+"""
+
+
+def test_a_long_list_is_refused_before_it_is_encoded(tmp_path):
+    assert "over 2,000,000 values" in run_program(tmp_path, LONG_LIST, tmp_path).stderr
+
+
 def open_descriptors():
     return len(os.listdir("/proc/self/fd"))
 
@@ -70,6 +94,49 @@ def test_the_shards_of_ended_threads_are_closed(threads, flush_interval, tmp_pat
     assert sorted(int(row["n"]) for file in tmp_path.glob("*.csv") for row in audit.csv_rows(file)) == [
         *range(threads)
     ]
+
+
+def test_a_shard_that_is_closed_as_its_thread_writes_keeps_its_order(tmp_path, monkeypatch):
+    handler = CSVRowHandler(tmp_path / "{thread}.csv", flush_interval=30)
+    log, done = audit.logger_for(handler), threading.Event()
+    has_logged = threading.Semaphore(0)
+
+    def log_and_stay():
+        log.info("", extra={"n": 0})
+        has_logged.release()
+        done.wait()
+
+    def crowd_out():
+        for _ in range(70):
+            threading.Thread(target=log_and_stay, daemon=True).start()
+            has_logged.acquire()
+
+    log.info("", extra={"n": 0})
+    monkeypatch.setattr(Writer, "write", Writer.write)
+    before_next_call(Writer, "write", crowd_out)
+    log.info("", extra={"n": 1})
+    log.info("", extra={"n": 2})
+    done.set()
+    handler.close()
+    assert [row["n"] for row in audit.csv_rows(tmp_path / "MainThread.csv")] == ["0", "1", "2"]
+
+
+@pytest.mark.slow
+def test_many_live_threads_keep_the_order_of_their_shards(tmp_path):
+    handler = CSVRowHandler(tmp_path / "{thread}.csv", flush_interval=30)
+    log, together = audit.logger_for(handler), threading.Barrier(80)
+
+    def work(writer):
+        for n in range(20):
+            log.info("", extra={"writer": writer, "n": n})
+            if n % 4 == 0:
+                together.wait()
+
+    with ThreadPoolExecutor(80) as pool:
+        list(pool.map(work, range(80)))
+    handler.close()
+    rows = [row for file in tmp_path.glob("*.csv") for row in audit.csv_rows(file)]
+    audit.assert_exactly_once(rows, dict.fromkeys(range(80), 20))
 
 
 def test_few_shards_of_another_processs_threads_stay_open(tmp_path):

@@ -320,3 +320,29 @@ def test_joblib_workers_inherit_the_handlers_and_write_their_batches(tmp_path):
     assert said == ""
     assert_written(tmp_path, *"abcd")
     assert all("pevents" in file.parts for file in audit.data_files("timeline", tmp_path))
+
+
+@pytest.mark.parametrize("parallel", ["contextlib.nullcontext(joblib.Parallel(2))", "joblib.Parallel(2)"])
+def test_joblib_workers_write_to_the_handlers_of_each_trial(tmp_path, parallel):
+    pytest.importorskip("joblib")
+    said = run(
+        tmp_path,
+        "spawn",
+        f"""
+        import contextlib, joblib, loghandlers
+        logger = logging.getLogger("train")
+        logger.setLevel(logging.INFO)
+        with {parallel} as parallel:
+            parallel(joblib.delayed(work)("before") for _ in range(4))
+            handlers = [loghandlers.CSVRowHandler(f"{{n}}/log.csv", flush_interval=600) for n in range(3)]
+            for trial, handler in enumerate(handlers):
+                logger.addHandler(handler)
+                parallel(joblib.delayed(work)(f"{{trial}}{{task}}") for task in "abcd")
+                logger.removeHandler(handler)
+                handler.close()
+            parallel(joblib.delayed(work)("after") for _ in range(4))
+        """,
+    )
+    assert said == ""
+    for trial in "012":
+        assert_written(tmp_path / trial, *(trial + task for task in "abcd"), kinds=["csv"])
