@@ -26,6 +26,8 @@ _FLAGS = {
     "off": False,
     "0": False,
 }
+# Usual modes and masks that are valid, but mean something else, if their digits are read as a decimal number.
+_MEANT_AS_OCTAL = {"chmod": (400, 440, 444), "umask": (22, 26, 27, 37, 66, 67, 77, 117, 137, 177)}
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 
@@ -34,7 +36,7 @@ def _wrong_type(name: str, value: object, wanted: str) -> TypeError:
 
 
 def _parsed(value: object, parse: Callable[[str], object]) -> object:
-    """What a text stands for. Any other value, and a text that does not parse, stays as it is."""
+    """Parse text. Any other value, and a text that does not parse, stays as it is."""
     try:
         return parse(value) if isinstance(value, str) else value
     except (ValueError, KeyError):
@@ -60,7 +62,7 @@ def count(name: str, value: object, least: int = 0) -> int:
 
 
 def size(name: str, value: object) -> int:
-    """A number of bytes. In text it may have a unit: kB, MB, GB and TB, or KiB, MiB, GiB and TiB."""
+    """Check a number of bytes. In text it may have a unit: kB, MB, GB and TB, or KiB, MiB, GiB and TiB."""
     if isinstance(value, str) and (match := _SIZE.fullmatch(value)):
         power = " kmgt".index((match[2] or " ").lower())
         return round(float(match[1]) * (1024 if match[3] else 1000) ** power)  # type: ignore[no-any-return]
@@ -145,40 +147,61 @@ def _resolved(value: Any) -> Any:
 
 
 def file_mode(name: str, value: object) -> int | None:
-    """A mode or mask. Text such as "664" is read as octal, since JSON has no octal numbers."""
+    """Check `chmod` or `umask`. Text such as "664" is read as octal, since JSON has no octal numbers."""
     if value is None:
         return None
-    if isinstance(value, str):
-        try:
-            value = int(value, 8)
-        except ValueError:
-            raise ValueError(f'{name}={value!r} is not octal; write it as 0o664 or "664"') from None
-    if (mode := count(name, value)) > 0o777:
+    try:
+        mode = count(name, int(value, 8) if isinstance(value, str) else value)
+    except ValueError:
+        raise ValueError(f'{name}={value!r} is not octal; write it as 0o664 or "664"') from None
+    if mode > 0o777:
         meant = str(mode) if re.fullmatch("[0-7]{3}", str(mode)) else "664"
         raise ValueError(f'{name}={mode} is {mode:#o}, which is no file mode; write 0o{meant} or "{meant}"')
+    if value in _MEANT_AS_OCTAL[name]:
+        raise ValueError(
+            f'{name}={mode} is {mode:#o}, which is seldom meant; write 0o{mode} or "{mode:03}", '
+            f'or "{mode:03o}" if it is'
+        )
     return mode
 
 
 def owner_names(name: str, value: object) -> list[str] | None:
-    if value is None:
-        return None
-    names = many(name, value.replace(":", ",") if isinstance(value, str) else value, text)
-    if len(names) != 2:
-        raise ValueError(f'{name} must be [user, group] or "user:group", not {value!r}')
-    return names
+    """Return the user and group if both are given by name, which is all that concurrent-log-handler takes."""
+    names = [part for part in _user_and_group(name, value) if isinstance(part, str)]
+    return names if len(names) == 2 else None
 
 
 def owner(name: str, value: object) -> tuple[int, int] | None:
-    names = owner_names(name, value)
-    if names is None or os.name != "posix":
+    """Return the ids of a user and a group. As in a container, an id need not have a name."""
+    parts = _user_and_group(name, value)
+    if not parts or os.name != "posix":
         return None
     import grp
     import pwd
 
+    user, group = parts
     try:
-        return pwd.getpwnam(names[0]).pw_uid, grp.getgrnam(names[1]).gr_gid
+        return (
+            pwd.getpwnam(user).pw_uid if isinstance(user, str) else user,
+            grp.getgrnam(group).gr_gid if isinstance(group, str) else group,
+        )
     except KeyError as error:
-        raise ValueError(f"{name}={names!r}: {error.args[0]}; name an existing user and group") from None
+        raise ValueError(f"{name}={parts!r}: {error.args[0]}; name an existing user and group") from None
+
+
+def _user_and_group(name: str, value: object) -> list[str | int]:
+    parts = many(name, value.replace(":", ",") if isinstance(value, str) else value, _name_or_id)
+    if value is not None and len(parts) != 2:
+        raise ValueError(f'{name} must be [user, group] or "user:group", not {value!r}')
+    return parts
+
+
+def _name_or_id(name: str, value: object) -> str | int:
+    if isinstance(value, str) and not value.isdecimal():
+        return value
+    if (number := count(name, value)) >= 2**32 - 1:
+        raise ValueError(f"{name} must be a name or an id below {2**32 - 1}, not {number}")
+    return number
 
 
 def time_of_day(name: str, value: object) -> dt.time | None:
@@ -193,7 +216,7 @@ def time_of_day(name: str, value: object) -> dt.time | None:
 
 
 def encoding(name: str, value: object) -> str:
-    """The codec's name. Looking it up also imports the codec, which the write path must not do."""
+    """Return the codec's name. Looking it up also imports the codec, which the write path must not do."""
     codec = "utf-8" if value is None else text(name, value)
     try:
         "".encode(codec)

@@ -8,7 +8,13 @@ from types import SimpleNamespace
 import pytest
 from pythonjsonlogger.json import JsonFormatter
 
-from loghandlers import CSVRowHandler, JSONLinesHandler, RotatingTimelineHandler, TraceEventHandler
+from loghandlers import (
+    ConcurrentRotatingFileHandler,
+    CSVRowHandler,
+    JSONLinesHandler,
+    RotatingTimelineHandler,
+    TraceEventHandler,
+)
 from loghandlers.handlers import validate
 from tests import audit
 from tests.children import run_program
@@ -33,6 +39,14 @@ WRONG_FOR_ALL = [
     ({"static_fields": [1]}, "static_fields must be a mapping"),
     ({"ranks": ["first"]}, "each of ranks must be a whole number"),
     ({"chmod": 644}, "chmod=644 is 0o1204.*0o644"),
+    ({"umask": 77}, 'umask=77 is 0o115.*0o77 or "077"'),
+    ({"umask": 27}, "umask=27 is 0o33"),
+    ({"chmod": 440}, "chmod=440 is 0o670"),
+    ({"owner": [-1, 0]}, "each of owner must be 0 or more"),
+    ({"owner": "99999999999:0"}, "each of owner must be a name or an id below"),
+    ({"redact": ["card ("]}, "each of redact must be a regular expression, and 'card \\(' is none"),
+    ({"redact": r"\d*"}, "each of redact must need some text"),
+    ({"redact": [4111]}, "each of redact must be text"),
     ({"owner": ["no such user", "x"]}, "owner=.* name an existing user"),
     ({"spill_directory": "s3://bucket"}, "spill_directory=.* is a URL"),
     (
@@ -263,6 +277,23 @@ def test_owner_holds_for_every_file(kind, tmp_path):
     files = [path.stat() for path in tmp_path.rglob("*") if path.is_file()]
     assert len(files) > 3
     assert {(file.st_uid, file.st_gid) for file in files} == {(user.pw_uid, user.pw_gid)}
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root can give files away")
+@pytest.mark.parametrize("handler", [JSONLinesHandler, ConcurrentRotatingFileHandler])
+@pytest.mark.parametrize("owner", [[54321, 54322], "54321:54322"])
+def test_an_owner_needs_no_name(handler, owner, tmp_path):
+    handler = handler(tmp_path / "run/app.log", owner=owner, maxBytes=1, backupCount=2, use_gzip=True)
+    for _ in range(3):
+        audit.logger_for(handler).info("hi")
+    handler.close()
+    assert (tmp_path / "run/app.log.2.gz").exists()
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in tmp_path.rglob("*")} == {(54321, 54322)}
+
+
+@pytest.mark.parametrize("mask", [0, 0o2, 0o7, 0o22, 0o27, 0o37, 0o66, 0o77, 0o177])
+def test_usual_masks_are_taken_as_numbers_and_as_text(mask):
+    assert validate.file_mode("umask", mask) == validate.file_mode("umask", f"{mask:o}") == mask
 
 
 def test_a_timeline_is_published_at_ten_mebibytes_by_default(tmp_path):

@@ -4,6 +4,7 @@ import errno
 import locale
 import logging
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -18,12 +19,15 @@ from loghandlers.handlers.base import SharedHandler
 from loghandlers.handlers.options import store_options
 from loghandlers.handlers.spawn import Inheritance
 from loghandlers.handlers.template import Template
+from loghandlers.records.launchers import ProcessInfo
 from loghandlers.records.origins import ORIGIN
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.shared_file import SharedFile
 
 _PACKAGES = ("loghandlers", "concurrent_log_handler", "logging")
 _SHARED = ("inherit", "exclude", "redact")
+# What a drop-in fills in its path, once braces are escaped. concurrent-log-handler takes any name literally.
+_PLACEHOLDER = re.compile(r"\{(\{(?:host|job|(?:pid|rank)(?::0?\d+d?)?)\})\}")
 
 
 class DropIn(SharedHandler, BaseRotatingHandler):
@@ -65,12 +69,12 @@ class DropIn(SharedHandler, BaseRotatingHandler):
 
     def _configure_drop_in(self, options: Mapping[str, Any]) -> dict[str, Any]:
         """Check the options, and return those that both classes pass on to concurrent-log-handler."""
-        path = Template.for_path("filename", options["filename"], placeholders=False)
+        literal = Template.for_path("filename", options["filename"], placeholders=False).fixed_start
+        path = Template("filename", _PLACEHOLDER.sub(r"\1", literal.replace("{", "{{").replace("}", "}}")))
         store = store_options({**options, "mode": "a", "when": None, "interval": 1, "utc": 0, "atTime": None})
-        self._paths = LogPaths(path.fixed_start)
         theirs = {
-            **{name: options[name] for name in ("encoding", "unicode_error_policy", "keep_file_open")},
-            "filename": self._paths.data,
+            **{name: options[name] for name in ("encoding", "keep_file_open")},
+            "unicode_error_policy": options["unicode_error_policy"] or "ignore",
             "maxBytes": validate.size("maxBytes", options["maxBytes"]),
             "backupCount": store.backups,
             "use_gzip": store.use_gzip,
@@ -82,14 +86,32 @@ class DropIn(SharedHandler, BaseRotatingHandler):
             "lock_file_directory": store.lock_folder,
             "debug": validate.flag("debug", options["debug"]),
         }
-        settings = _text_settings({**options, **theirs})
+        settings = _text_settings({**theirs, **options, "terminator": theirs["terminator"]})
         store = store._replace(policy=None, numbered=True, dated=self._is_dated, rollover=_Rollover(self))
         self._configure(
             path, store, {"inherit": False, **{name: options[name] for name in _SHARED if name in options}}
         )
         self._format = TextFormat(self._reporter, **settings)
         self._has_own_rule = self._overrides("shouldRollover")
-        return theirs
+        if "{thread}" in literal:
+            self._reporter.warn_once("a drop-in has one file for each process, so {thread} stays in the name")
+        return {**theirs, "filename": self.baseFilename}
+
+    def _check_path(self) -> None:
+        """Refuse no path, as concurrent-log-handler refuses none. The first record reports a bad one."""
+
+    def _use_file(self, path: str) -> None:
+        """Set the file of this process, for concurrent-log-handler's code too."""
+        self._paths = LogPaths(path)
+        self.baseFilename, self.lockFilename = self._paths.data, self._paths.flock(self._store.lock_folder)
+        with suppress(OSError):
+            self._store.permissions.make_folder(self._paths.folder)
+
+    def _path_for(self, process: ProcessInfo, thread: str | None) -> str:
+        return self._paths.data
+
+    def _varies(self) -> bool:
+        return False
 
     def _overrides(self, method: str) -> bool:
         """Whether the program's subclass has its own version of a method."""
@@ -122,6 +144,8 @@ class DropIn(SharedHandler, BaseRotatingHandler):
     def _reset_process_state(self, inheritance: Inheritance | None) -> None:
         self._is_requested = False  # by a call of `doRollover`, and not yet done
         self._rotating_thread: int | None = None
+        if not (self._path.is_fixed and self.baseFilename):
+            self._use_file(self._path.fill(self._context.process(), None))
         super()._reset_process_state(inheritance)
 
     def _with_lock(self, work: Callable[[SharedFile], object]) -> None:
@@ -178,14 +202,14 @@ class _Rollover:
 
 
 def _text_settings(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The format's settings, with the defaults of a file that is opened as text."""
+    """Return the format's settings, with the defaults of a file that is opened as text."""
     encoding, policy = options["encoding"], options["unicode_error_policy"]
     if encoding in (None, "locale"):
         encoding = locale.getpreferredencoding(False)
     errors = validate.error_handler("errors", options.get("errors"))
     return {
         "encoding": validate.encoding("encoding", encoding),
-        "errors": errors or (policy if policy in ("replace", "strict") else "ignore"),
+        "errors": errors or (policy if policy in ("ignore", "replace") else None),  # None writes an escape
         "terminator": options["terminator"],
         "newline": os.linesep if options["newline"] is None else options["newline"],
     }
