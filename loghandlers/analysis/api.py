@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
+    from loghandlers.analysis.choice import Choice
+
 Names = str | Iterable[str] | None
 
 
@@ -45,13 +47,39 @@ def read_curves(
 ) -> "DataFrame":
     """Return a pandas DataFrame of metrics, with one row for each step, in order.
 
-    Values that a restart replaced are dropped, and ranks are then averaged. `x` is the column of steps.
-    `by` names columns whose values are kept apart, such as `rank`; `run` and `file` also work.
+    Values that a resume replaced are dropped, and a run's ranks are averaged. With several runs, the column
+    `run` names them. `x` is the column of steps. `by` names columns whose values are kept apart, such as
+    `rank`; `file` also works.
     """
     require_extra("read_curves")
     from loghandlers.analysis.frames import curves_of
 
     return curves_of(path, x, names_in(by), ReadOptions(encoding, columns))
+
+
+def compare(
+    path: Sources,
+    *,
+    min: str | None = None,
+    max: str | None = None,
+    y: Names = None,
+    by: Names = None,
+    where: Names = None,
+    top: int | None = None,
+    mean_over: Names = None,
+    encoding: str | None = None,
+    columns: Iterable[str] | None = None,
+) -> "DataFrame":
+    """Return a pandas DataFrame with a row for each run, best first, as the command `compare` prints it.
+
+    `min` or `max` names the metric to rank by, and `y` those whose last values are shown. `where` has
+    conditions such as "lr<0.1". `mean_over` joins the runs that differ only in a setting, such as "seed".
+    """
+    require_extra("compare")
+    from loghandlers.analysis.frames import comparison_of
+
+    choice = choice_from(where=where, top=top, mean_over=mean_over, min=min, max=max)
+    return comparison_of(path, names_in(by), names_in(y), choice, ReadOptions(encoding, columns))
 
 
 def plot(
@@ -91,3 +119,11 @@ def require_extra(user: str, *more: str) -> None:
 
 def names_in(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(dict.fromkeys(() if names is None else names))
+
+
+def choice_from(
+    *, where: Names, top: int | None, mean_over: Names, min: str | None, max: str | None
+) -> "Choice":
+    from loghandlers.analysis.choice import Choice  # a program that only writes loads no operation
+
+    return Choice(names_in(where), top, names_in(mean_over), min, max)

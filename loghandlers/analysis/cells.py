@@ -6,11 +6,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from loghandlers.reading.numbers import MISSING_WORDS, parse_number
+from loghandlers.formats.numbers import MISSING_WORDS, NEEDS_PARSE_NUMBER, parse_number
 
 _NON_FINITE = frozenset({"NaN", "Infinity", "-Infinity"})
 _BOOLEANS = {"true": True, "false": False}
-_LEADING_ZERO = r"^[+-]?0[0-9xX]"
 
 
 def typed_text(name: str, text: Any, decimal: str) -> Any:
@@ -64,10 +63,10 @@ def _cast_numbers(text: Any, first: str, decimal: str) -> Any:
             return None  # such as ids past 64 bits, which a float would round
         if (values := _cast(text, pa.float64())) is None:
             return None
-    # Only whole numbers can be zero-padded, and a regular expression is slow, so few cells get to it.
+    # Only whole numbers can be ids, and a regular expression is slow, so few cells get to it.
     may_be_padded = pc.less(text, "1") if is_whole else pc.equal(pc.trunc(values), values)
     suspects = text.filter(may_be_padded).unique()
-    return None if pc.any(pc.match_substring_regex(suspects, _LEADING_ZERO)).as_py() else values
+    return None if pc.any(pc.match_substring_regex(suspects, NEEDS_PARSE_NUMBER)).as_py() else values
 
 
 def _cast_times(text: Any) -> Any:

@@ -1,97 +1,83 @@
 """Put runs side by side: their settings, best value and last values."""
 
-import re
+import statistics
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from loghandlers.analysis.choosing import Ranking, last_value, match_metrics
+from loghandlers.analysis.curves import Run
+from loghandlers.analysis.labels import differing
+from loghandlers.analysis.metrics import by_importance
 
-from loghandlers.analysis.curves import Curve, Curves
-from loghandlers.analysis.loading import Advance
-from loghandlers.analysis.metrics import choose_x, metric_columns, numbers_in, require_numbers
-from loghandlers.analysis.runs import Groups, load_runs, split_by
-from loghandlers.analysis.settings import find_settings, last_values, names_of
-from loghandlers.analysis.table import NO_CELLS, Table
-from loghandlers.formats.options import ReadOptions
-from loghandlers.reading.discover import Sources
-from loghandlers.report import Reporter
+NOT_RANKED = "the runs are not ranked, since no metric's name says what is best; name one with --min or --max"
 
-_LOSSES = (r"(val|valid|validation|eval)[ _/.]loss", r"loss", r"train(ing)?[ _/.]loss")
-
-Row = dict[str, Any]
+Columns = dict[str, list[Any]]  # each has a value for each run, or None
 
 
-def compare(
-    sources: Sources,
-    target: str | None,
-    highest: bool,
-    by: Sequence[str],
-    options: ReadOptions,
-    advance: Advance,
-) -> list[Row]:
-    """Return a row for each run, best first. All rows have the same keys, with None for a missing value."""
-    table, runs = load_runs(sources, options, advance)
-    groups = split_by(table, runs, runs, by)
-    x = choose_x(table, None)
-    metrics = metric_columns(table, [x, *by])
-    settings = find_settings(table, groups, x)
-    if target is None:
-        target = next((name for loss in _LOSSES for name in metrics if re.fullmatch(loss, name, re.I)), None)
-    elif target not in metrics:
-        if not _may_come(table, target, has_steps=x is not None):
-            require_numbers(table, [target])
-        table.columns.setdefault(target, NO_CELLS)
-        metrics.append(target)
-    shown = {name: s.values for name, s in settings.items() if s.differs and name not in (target, *by)}
-    columns: list[tuple[str, dict[int, Any]]] = [("run", dict(enumerate(names_of(groups)))), *shown.items()]
+def comparison(ranking: Ranking, patterns: Sequence[str], among: Sequence[Run]) -> tuple[Columns, int]:
+    """Return the columns of the table, and how many at its end hold last values.
 
-    curves = Curves(table, groups, x, Reporter())
-    varying = [n for n in metrics if n == target or n not in settings or not settings[n].is_certain]
-    found = {name: curves.curve(name) for name in varying if name not in shown}
-    best: dict[int, Any] = {}
-    if target is not None:
-        best, where = _best(found[target], table, groups, target, highest)
-        columns += [(f"best_{target}", best), (f"best_{curves.x}", curves.x_values(where))]
-    ends = {name: _last(curve) for name, curve in found.items() if len(curve.x)}
-    last_x = dict(sorted(((g, x) for xs, _ in ends.values() for g, x in xs.items()), key=lambda end: end[1]))
-    columns.append((f"last_{curves.x}", curves.x_values(last_x)))
-    columns += [(f"last_{name}", values) for name, (_, values) in ends.items()]
+    `among` has the runs that were chosen from. A setting that differs among them gets a column.
+    """
+    runs, metric = ranking.runs, ranking.metric
+    metrics = match_metrics(among, patterns)
+    columns: list[tuple[str, list[Any]]] = [("run", [run.name for run in runs])]
+    if any(states := [state_of(run) for run in runs]):
+        columns.append(("state", states))
+    for name in dict.fromkeys(
+        [*(runs[0].labels if runs else ()), *differing([run.settings for run in among])]
+    ):
+        values = [run.settings.get(name) for run in runs]
+        if name != metric and any(value is not None for value in values) and not _is_metric(name, among):
+            columns.append((name, values))
 
-    order = sorted(range(len(groups.keys)), key=lambda g: (g not in best, best.get(g, 0) * (-1) ** highest))
-    named: dict[str, dict[int, Any]] = {}
+    xs = list({run.x.lower(): run.x for run in reversed(runs) if run.metrics}.values())[::-1] or ["step"]
+    if ranking.highest is not None:
+        bests = [ranking.best(run) for run in runs]
+        columns.append((f"best_{metric}", [best and best.value for best in bests]))
+        if any(run.members for run in runs):
+            counted = [ranking.best_values(run) for run in runs]
+            columns.append((f"std_{metric}", [statistics.stdev(own) if own[1:] else None for own in counted]))
+            columns.append(("runs", list(map(len, counted))))
+        else:
+            columns += _by_x("best", xs, runs, [best and best.x for best in bests])
+    elif any(run.members for run in runs):
+        columns.append(("runs", [len(run.members) for run in runs]))
+    columns += _by_x("last", xs, runs, [_last_x(run) for run in runs])
+    known = set(by_importance(metrics))
+    shown = metrics if patterns else sorted(metrics, key=lambda name: name not in known)
+    columns += [(f"last_{name}", [last_value(run, name) for run in runs]) for name in shown]
+
+    named: Columns = {}
     for name, values in columns:
         while name in named:
             name += "_"
         named[name] = values
-    return [{name: values.get(group) for name, values in named.items()} for group in order]
+    return named, len(shown)
 
 
-def _may_come(table: Table, name: str, has_steps: bool) -> bool:
-    """Whether a column lacks numbers only because every run has just begun. Else its name is wrong."""
-    if name in table.columns:
-        return bool(table.columns[name].empty)
-    return not has_steps and (not len(table) or "step" in table.columns)
+def is_unranked(ranking: Ranking) -> bool:
+    return ranking.highest is None and any(run.metrics for run in ranking.runs)
 
 
-def _best(
-    curve: Curve, table: Table, groups: Groups, name: str, highest: bool
-) -> tuple[dict[int, Any], dict[int, Any]]:
-    """Return each group's best finite value, and its x. A run may have the value only in a row with no x."""
-    numbers = numbers_in(table, table.columns[name])
-    best, where = last_values(numbers[np.isfinite(numbers)], groups), {}
-    for group in range(len(groups.keys)):
-        points = curve.of(group)
-        if len(points.x):
-            best.pop(group, None)
-        if len(finite := np.flatnonzero(np.isfinite(points.mean))):
-            at = finite[(np.argmax if highest else np.argmin)(points.mean[finite])]
-            best[group], where[group] = points.mean[at].item(), points.x[at].item()
-    return best, where
+def state_of(run: Run) -> str | None:
+    return "diverged" if run.is_diverged else None
 
 
-def _last(curve: Curve) -> tuple[dict[int, Any], dict[int, Any]]:
-    """Return each group's last x, and its value there."""
-    ends = np.flatnonzero(np.diff(curve.group, append=-1))
-    groups = curve.group[ends].tolist()
-    xs, values = (dict(zip(groups, array[ends].tolist(), strict=True)) for array in (curve.x, curve.mean))
-    return xs, values
+def _is_metric(name: str, runs: Sequence[Run]) -> bool:
+    """Whether a column that is constant in some runs varies in others, and none states it."""
+    return any(name in run.metrics and name not in run.settings for run in runs) and not any(
+        name in run.settings and run.curve(name).empty for run in runs
+    )
+
+
+def _by_x(prefix: str, xs: list[str], runs: Sequence[Run], values: list[Any]) -> list[tuple[str, list[Any]]]:
+    """Make a column for each name of the step, since some runs may count epochs."""
+    pairs = list(zip(runs, values, strict=True))
+    return [
+        (f"{prefix}_{x}", [value if run.x.lower() == x.lower() else None for run, value in pairs]) for x in xs
+    ]
+
+
+def _last_x(run: Run) -> Any:
+    return max((x for name in run.metrics for x in run.curve(name).index[-1:].tolist()), default=None)

@@ -1,209 +1,196 @@
-"""Turn rows into curves: one value for each step, without what a restart replaced, averaged over ranks."""
+"""A run and its curves: one value for each step, without what a resume replaced, averaged over writers."""
 
-import os
-import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from loghandlers.analysis.metrics import STEPS, describes_record, numbers_in, positions_in, without_missing
-from loghandlers.analysis.runs import Codes, Groups, codes_of
-from loghandlers.analysis.table import NO_CELLS, Column, Table, rows_of
-from loghandlers.report import Reporter
+from loghandlers.analysis.metrics import by_importance, is_loss, is_validation
+from loghandlers.analysis.model.arrays import changes, combined, members
+from loghandlers.analysis.model.placing import Placed
+from loghandlers.analysis.model.sheet import Array, Sheet
+from loghandlers.analysis.table import Column
 
-Array = NDArray[Any]
-
-
-class Curve(NamedTuple):
-    """One column's points, ordered by group and then by x. A time is in microseconds since the epoch."""
-
-    group: Codes
-    x: Array
-    mean: Array
-    low: Array  # of the writers' values
-    high: Array
-
-    def of(self, group: int) -> "Curve":
-        start, stop = np.searchsorted(self.group, [group, group + 1])
-        return Curve(*(array[start:stop] for array in self))
+_NO_CURVE = pd.DataFrame({"mean": [], "low": [], "high": [], "complete": np.zeros(0, bool)})
 
 
-class _Selection(NamedTuple):
-    """Which cells of a column make its curve. Columns that have the same rows share one."""
+@dataclass(eq=False)
+class Run:
+    """One run, or the mean of several."""
 
-    index: Any  # the column's rows
-    kept: Codes  # positions in the column, ordered by group and x
-    starts: Codes  # where in `kept` each point begins
-    dropped: Codes  # positions in the column, ordered by writer and then as written
+    name: str
+    path: str  # its folder, or its file
+    logs: list[str]
+    x: str  # the column that its curves are drawn against
+    settings: dict[str, Any]
+    metrics: list[str]
+    labels: dict[str, Any] = field(default_factory=dict)  # the settings that `by` named
+    members: list["Run"] = field(default_factory=list)  # of a mean
+    _curves: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
+
+    def curve(self, metric: str) -> pd.DataFrame:
+        """Return a metric's points, indexed by `x`. It is empty if the run lacks the metric.
+
+        The columns are `mean`, `low` and `high`, over the writers or the members, and `complete`, which says
+        whether all of them have logged the point.
+        """
+        if metric not in self._curves:
+            self._curves[metric] = self._make_curve(metric)
+        return self._curves[metric]
+
+    def writers(self) -> dict[str, "Run"]:
+        """Return a run for each writer, by name, or none if there is only one."""
+        return {}
+
+    def replaced(self, metric: str) -> list[Column]:
+        """Return each stretch of a writer's values that a resume replaced, indexed by step."""
+        return []
+
+    def times(self) -> Column:
+        """Return the time at which each step was logged. It is empty if the rows have no times."""
+        return pd.Series(dtype="datetime64[us, UTC]")
+
+    @property
+    def is_diverged(self) -> bool:
+        return any(member.is_diverged for member in self.members)
+
+    def _make_curve(self, metric: str) -> pd.DataFrame:
+        curves = [curve for member in self.members if len(curve := member.curve(metric))]
+        if not curves:
+            return _NO_CURVE
+        points = pd.concat(curves)
+        values = points["mean"].groupby(level=0)
+        curve = values.agg(["mean", "min", "max"]).set_axis(["mean", "low", "high"], axis=1)
+        curve = curve.mask(values.count() < values.size(), axis=0)  # pandas would skip a NaN
+        return curve.assign(complete=points["complete"].groupby(level=0).sum() == len(self.members))
 
 
-class Curves:
-    """The curves of a table's columns against `x`, for each group of its rows.
+@dataclass(eq=False, kw_only=True)
+class LoggedRun(Run):
+    """A run whose curves come from rows of a table."""
 
-    A writer is one rank of one log; files whose names differ only in a number or after a dot count as
-    one log for a rank, as they do for a job that puts its id in the name. With no ranks, it is a file.
-    """
+    sheet: Sheet
+    placed: Placed
+    step: str  # the column that orders its rows, which `x` need not be
+    has_ranks: bool
 
-    def __init__(
-        self, table: Table, groups: Groups, x: str | None, reporter: Reporter, *, may_sort: bool = False
-    ) -> None:
-        """With `may_sort`, or an `x` that is no step, rows in no order are sorted and none is dropped."""
-        self.x = x or "row"
-        self._table = table
-        self._groups = groups
-        self._reporter = reporter
-        self._may_sort = may_sort or self.x.lower() not in STEPS
-        self._selections: list[_Selection] = []
-        self._ranks, ranks = codes_of(table.columns.get("rank", NO_CELLS), len(table))
-        self._families = pd.factorize(np.array([_family(log) for log in table.logs], object))[0]
-        logs = table.log_of_row
-        files = np.where(self._ranks < len(ranks) - 1, self._families[logs], len(table.logs) + logs)
-        writers, distinct = pd.factorize(
-            (groups.of_row * len(ranks) + self._ranks) * 2 * len(table.logs) + files
-        )
-        self._writers = writers.astype(np.min_scalar_type(len(distinct)))  # small integers sort faster
-        positions = positions_in(table, x) if x else pd.Series(writers).groupby(writers).cumcount() + 1
-        self.x_type = positions.dtype
-        self._has_x = np.zeros(len(table), bool)
-        self._has_x[rows_of(positions)] = True
-        self._x = np.zeros(len(table), float if self.x_type.kind == "f" else np.int64)
-        self._x[rows_of(positions)] = positions.astype(self._x.dtype)
-        self._log_order = self._order_logs()
+    def writers(self) -> dict[str, Run]:
+        groups, runs = members(self.placed.writer), dict[str, Run]()
+        for places in groups if len(groups) > 1 else ():
+            writer = self.placed.writer[places[0]]
+            name = "no rank" if writer < 0 else f"{'rank' if self.has_ranks else 'process'} {writer}"
+            runs[name] = replace(self, name=name, placed=self.placed.where(places))
+        return runs
 
-    def curve(self, name: str) -> Curve:
-        column, selection = self._select(name)
-        values, starts = column.to_numpy(float)[selection.kept], selection.starts
-        rows = column.index.to_numpy()[selection.kept[starts]]
-        low = high = mean = values
-        if len(starts) < len(values):
-            with np.errstate(all="ignore"):
-                low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
-                mean = np.add.reduceat(values, starts) / np.diff(starts, append=len(values))
-            mean = np.where(low == high, low, mean)  # a value that all ranks share is not rounded
-        if column.dtype.kind == "i" and (low == high).all():
-            mean = column.to_numpy()[selection.kept[starts]]
-        return Curve(self._groups.of_row[rows], self._x[rows], mean, low, high)
-
-    def replaced(self, name: str) -> Iterator[tuple[int, Array, Array]]:
-        """Yield the group, x and values of each stretch of a column that a restart replaced."""
-        column, selection = self._select(name)
-        rows = column.index.to_numpy()[selection.dropped]
-        xs, values, writers = self._x[rows], column.to_numpy(float)[selection.dropped], self._writers[rows]
-        breaks = np.flatnonzero((xs[1:] <= xs[:-1]) | (writers[1:] != writers[:-1])) + 1
-        starts, stops = np.append(0, breaks), np.append(breaks, len(rows))
-        for start, stop in zip(starts[stops - starts > 1], stops[stops - starts > 1], strict=True):
-            yield self._groups.of_row[rows[start]], xs[start:stop], values[start:stop]
-
-    def x_values(self, xs: dict[int, Any]) -> dict[int, Any]:
-        """Turn the times among values of `Curve.x` into ISO 8601 text."""
-        if self.x_type.kind != "M":
-            return xs
-        times = pd.Series(xs, dtype=np.int64).astype(self.x_type)
-        return {key: time.isoformat() for key, time in zip(xs, times, strict=True)}
-
-    def _order_logs(self) -> Codes | None:
-        """Rank the logs by their first time or else their first x, since a name need not sort by age."""
-        if len(self._table.logs) == 1:
-            return None
-        logs, time = self._table.log_of_row, self._table.columns.get("time")
-        if time is not None and time.dtype.kind == "M":
-            firsts = time.groupby(logs[rows_of(time)]).first()
-        else:
-            firsts = pd.Series(self._x[self._has_x]).groupby(logs[self._has_x]).first()
-        order: Codes = (
-            firsts.rank(method="first").reindex(range(len(self._table.logs))).fillna(0).to_numpy(int)
-        )
-        return order
-
-    def _select(self, name: str) -> tuple[Column, _Selection]:
-        column = self._values(name)
-        for selection in self._selections:
-            if selection.index.equals(column.index):
-                return column, selection
-        all_rows = column.index.to_numpy()
-        cells = np.flatnonzero(self._has_x[all_rows])
-        if self._log_order is not None:
-            cells = cells[np.argsort(self._log_order[self._table.log_of_row[all_rows[cells]]], kind="stable")]
-        cells = cells[np.argsort(self._writers[all_rows[cells]], kind="stable")]
-        rows = all_rows[cells]
-        is_kept = self._is_kept(self._writers[rows], self._x[rows])
-        kept, rows = cells[is_kept], rows[is_kept]
-        xs, groups = self._x[rows], self._groups.of_row[rows]
-        order = np.lexsort((xs, groups)) if len(self._groups.keys) > 1 else np.argsort(xs, kind="stable")
-        starts = np.flatnonzero(_changes(xs[order]) | _changes(groups[order]))
-        if not is_kept.all() or self._families.any():
-            self._warn_of_mixed_curves(name, column.iloc[cells])
-        self._selections = [
-            _Selection(column.index, kept[order], starts, cells[~is_kept]),
-            *self._selections[:3],
+    def replaced(self, metric: str) -> list[Column]:
+        if self.x != self.step or not self.placed.is_replaced.any():
+            return []
+        placed, values = self._cells(self.sheet.numbers(metric), self.placed.where(self.placed.is_replaced))
+        stretches = members(combined(placed.launch, placed.writer))
+        return [
+            pd.Series(values[some], self._index(placed.step[some])) for some in stretches if len(some) > 1
         ]
-        return column, self._selections[0]
 
-    def _values(self, name: str) -> Column:
-        column = self._table.columns[name]
-        if column.dtype.kind in "ifM":
-            return column.astype(np.int64) if column.dtype.kind == "M" else column
-        numbers = numbers_in(self._table, column)
-        if len(others := without_missing(column.drop(numbers.index))):
-            self._reporter.warn_once(
-                f"left out {len(others)} cells of {name!r} that are not numbers like the rest, "
-                f"such as {others.iloc[0]!r:.60}",
-                name,
-            )
-        return numbers
+    def times(self) -> Column:
+        placed, times = self._cells(self.sheet.clock.astype(np.int64), self._kept)
+        firsts = changes(placed.step)
+        series = pd.Series(pd.to_datetime(times[firsts], unit="us", utc=True))
+        return series.set_axis(self._index(self._x_at(placed.step[firsts])))
 
-    def _is_kept(self, writers: Array, xs: Array) -> NDArray[np.bool_]:
-        """Keep each value whose x is below every later x of its writer."""
-        is_kept = np.ones(len(xs), bool)
-        is_first = _changes(writers)
-        back, forward = ((moved & ~is_first[1:]).sum() for moved in (xs[1:] < xs[:-1], xs[1:] > xs[:-1]))
-        if back >= (10 if self.x.lower() in STEPS else 2) and 2 * back > forward:
-            if self._may_sort:
-                return is_kept
-            self._reporter.warn_once(
-                f"{self.x!r} goes back in many rows, and each counts as a restart that replaces earlier "
-                "values; sort the rows, or give each writer a `rank`"
-            )
-        starts = np.flatnonzero(is_first)
-        for start, stop in zip(starts, [*starts[1:], len(xs)], strict=False):
-            least_later = np.minimum.accumulate(xs[start + 1 : stop][::-1])[::-1]
-            is_kept[start : stop - 1] = xs[start : stop - 1] < least_later
-        return is_kept
+    @cached_property
+    def is_diverged(self) -> bool:
+        """Whether the chief loss of training, or of validation, ends in a value that is not finite."""
+        losses = [name for name in by_importance(self.metrics) if is_loss(name)]
+        chief = {is_validation(name): name for name in reversed(losses)}
+        ends = [self._last(name) for name in chief.values()]
+        # Hugging Face's Trainer logs a loss that is NaN as 0.0, but not so the gradient's norm.
+        return not np.isfinite(ends).all() or (0 in ends and not np.isfinite(self._last("grad_norm")))
 
-    def _warn_of_mixed_curves(self, name: str, column: Column) -> None:
-        """Warn if a rank has several values for a step, and a column such as `trial` tells them apart."""
-        column = column.iloc[np.argsort(self._x[column.index], kind="stable")[:20_000]]
-        rows, table = column.index.to_numpy(), self._table
-        keys = [self._groups.of_row[rows], self._ranks[rows], self._x[rows]]
-        points = column.groupby(keys).ngroup()
-        points = points[column.groupby(points).transform("nunique") > 1]
-        if points.empty:
-            return
-        logs = table.log_of_row[points.index]
-        folders = np.array([os.path.dirname(log) for log in table.logs], object)
-        candidates = {"run": pd.Series(folders[logs], points.index)}
-        candidates["file"] = pd.Series(self._families[logs], points.index)
-        for other, cells in table.columns.items():
-            if other != name and not describes_record(other) and cells.dtype.kind != "M":
-                candidates[other] = cells.reindex(points.index)
-        for other, cells in candidates.items():
-            if 2 * cells.nunique() <= len(points) and (cells.groupby(points).nunique() > 1).all():
-                self._reporter.warn_once(
-                    f"{name!r} has several values at one {self.x}, for different values of {other!r}, and "
-                    f"they are mixed into one curve; keep them apart with by={other!r} or --by {other}",
-                    other,
-                )
-                return
+    def _last(self, metric: str) -> float:
+        values = self.curve(metric)["mean"].to_numpy()
+        return float(values[-1]) if len(values) else 1.0
+
+    @cached_property
+    def _kept(self) -> Placed:
+        return self.placed.where(~self.placed.is_replaced) if self.placed.is_replaced.any() else self.placed
+
+    def _cells(self, column: Column, placed: Placed) -> tuple[Placed, Array]:
+        present, places = self.sheet.find(column, placed.rows)
+        return placed if len(places) == len(present) else placed.where(present), column.to_numpy()[places]
+
+    def _make_curve(self, metric: str) -> pd.DataFrame:
+        column = self.sheet.numbers(metric)
+        placed, values = self._cells(column, self._kept)
+        if not len(values):
+            return _NO_CURVE
+        placed, values = _one_for_each_writer(placed, values)
+        starts = np.flatnonzero(changes(placed.step))
+        mean, low, high = _spread(values, starts)
+        complete = np.ones(len(starts), bool)
+        if placed.writer.any():
+            expected = _writers_of_launches(self._cells(column, self.placed)[0])
+            complete = np.diff(starts, append=len(values)) >= expected[placed.launch[starts]]
+        xs = self._x_at(placed.step[starts])
+        if self.x != self.step:
+            order = np.argsort(xs, kind="stable")[: np.isfinite(xs).sum()]
+            starts = np.flatnonzero(changes(xs[order]))
+            xs, mean, complete = xs[order][starts], _spread(mean[order], starts)[0], complete[order][starts]
+            low, high = np.minimum(low[order][starts], mean), np.maximum(high[order][starts], mean)
+        columns = {"mean": mean, "low": low, "high": high, "complete": complete}
+        return pd.DataFrame(columns, self._index(xs), copy=False)
+
+    def _x_at(self, steps: Array) -> Array:
+        """Return the value of `x` at some steps: the mean of those that were logged there, or NaN."""
+        if self.x == self.step:
+            return steps
+        xs = self.sheet.floats(self.sheet.positions(self.x), self._kept.rows)
+        by_step = pd.Series(np.where(np.isfinite(xs), xs, np.nan)).groupby(self._kept.step).mean()
+        return by_step.reindex(steps).to_numpy()
+
+    def _index(self, xs: Array) -> Any:
+        kind = self._x_type
+        if kind.kind == "M":
+            return pd.Index(pd.Series(np.nan_to_num(xs).astype(np.int64)).astype(kind), name=self.x)
+        is_whole = kind.kind == "i" and np.array_equal(xs, np.trunc(xs))
+        return pd.Index(xs.astype(np.int64) if is_whole else xs, name=self.x, copy=False)
+
+    @cached_property
+    def _x_type(self) -> Any:
+        column = self.sheet.positions(self.x)
+        return column.dtype if len(column) else np.dtype(np.int64)
 
 
-def _changes(values: Array) -> NDArray[np.bool_]:
-    """Mark the first value, and each that differs from the one before."""
-    return np.append(np.ones(min(len(values), 1), bool), values[1:] != values[:-1])
+def _one_for_each_writer(placed: Placed, values: Array) -> tuple[Placed, Array]:
+    """Leave one value for each step and writer: the last, or their mean if most steps have several."""
+    if np.ptp(placed.priority):
+        starts = np.flatnonzero(changes(placed.step))
+        least = np.repeat(np.minimum.reduceat(placed.priority, starts), np.diff(starts, append=len(values)))
+        placed, values = placed.where(placed.priority == least), values[placed.priority == least]
+    starts = np.flatnonzero(changes(placed.step, placed.writer))
+    if len(starts) == len(values):
+        return placed, values
+    lasts = np.append(starts[1:], len(values)) - 1
+    most_repeat = 2 * (lasts > starts).sum() > len(starts) and not np.ptp(
+        placed.launch[starts] - placed.launch[lasts]
+    )
+    return placed.where(lasts), _spread(values, starts)[0] if most_repeat else values[lasts]
 
 
-def _family(log: str) -> str:
-    folder, name = os.path.split(os.path.abspath(log))
-    return os.path.join(folder, re.sub(r"\d+", "", name.partition(".")[0]) + os.path.splitext(name)[1])
+def _spread(values: Array, starts: Array) -> tuple[Array, Array, Array]:
+    """Return the mean, the least and the greatest of each group of values. A NaN makes all three NaN."""
+    if len(starts) == len(values):
+        return values, values, values
+    with np.errstate(all="ignore"):
+        low, high = np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)
+        mean = np.add.reduceat(values, starts, dtype=float) / np.diff(starts, append=len(values))
+    is_shared = low == high  # such a value is not rounded, and a whole one keeps its type
+    return low if is_shared.all() else np.where(is_shared, low, mean), low, high
+
+
+def _writers_of_launches(placed: Placed) -> Array:
+    """Count the writers that have rows in each launch."""
+    width = placed.writer.max() + 2
+    pairs = pd.unique(placed.launch * width + placed.writer + 1)
+    return np.bincount(pairs // width)

@@ -1,15 +1,20 @@
 """Whole logs, and their curves, as data frames."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
-from loghandlers.analysis.curves import Curves
+from loghandlers.analysis.choice import Choice
+from loghandlers.analysis.choosing import choose
+from loghandlers.analysis.compare import NOT_RANKED, comparison, is_unranked
+from loghandlers.analysis.curves import LoggedRun, Run
 from loghandlers.analysis.events import load_events
 from loghandlers.analysis.loading import load_table
-from loghandlers.analysis.metrics import choose_x, metric_columns, text_among_numbers
-from loghandlers.analysis.runs import Groups, load_runs, split_by
-from loghandlers.analysis.table import Table
+from loghandlers.analysis.metrics import COUNTERS
+from loghandlers.analysis.numbers import text_among_numbers
+from loghandlers.analysis.runs import load_runs
+from loghandlers.analysis.table import Column, Table
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.discover import Sources, as_paths, find_logs
 from loghandlers.reading.formats import holds_events
@@ -48,22 +53,55 @@ def _warn_of_text_among_numbers(table: Table, types: Mapping[str, Converter]) ->
 
 
 def curves_of(sources: Sources, x: str | None, by: Sequence[str], options: ReadOptions) -> pd.DataFrame:
-    table, runs = load_runs(sources, options)
-    groups = split_by(table, Groups(0 * runs.of_row), runs, by)
-    x = choose_x(table, x)
-    if x in by:
-        raise ValueError(f"{x!r} cannot be both `x` and in `by`; choose another `x`")
-    curves = Curves(table, groups, x, Reporter())
-    found = {name: curves.curve(name) for name in metric_columns(table, [x, *by])}
-    columns = {
-        name: pd.Series(curve.mean, pd.MultiIndex.from_arrays([curve.group, curve.x]))
-        for name, curve in found.items()
-        if len(curve.x)
-    }
-    if not columns:
-        return pd.DataFrame(columns=[*by, curves.x])
-    values = pd.DataFrame(columns).sort_index()
-    group, xs = (values.index.get_level_values(level) for level in (0, 1))
-    keys = pd.DataFrame(groups.keys, columns=list(by)).take(group.to_numpy()).reset_index(drop=True)
-    keys[curves.x] = pd.Series(xs).astype(curves.x_type)
-    return pd.concat([keys, values.reset_index(drop=True)], axis=1)
+    runs = load_runs(sources, options, x, by)
+    is_named = "run" in by or len({tuple(run.labels.values()) for run in runs}) < len(runs)
+    is_named |= len({run.path for run in runs}) > 1
+    spellings: dict[str, str] = {}  # the first of each name, since runs may differ in letter case
+    frames = []
+    for run in sorted(runs, key=_label_order):
+        if isinstance(run, LoggedRun):
+            keys = ({"run": run.name} if is_named else {}) | run.labels
+            curves = {
+                spellings.setdefault(name.lower(), name): run.curve(name)["mean"]
+                for name in _curve_names(run)
+                if name not in keys
+            }
+            frame = pd.DataFrame({name: curve for name, curve in curves.items() if len(curve)}).sort_index()
+            frame = frame.rename_axis(spellings.setdefault(run.x.lower(), run.x)).reset_index()
+            frames.append(pd.concat([pd.DataFrame(keys, frame.index), frame], axis=1))
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=[*by, x or "step"])
+
+
+def _label_order(run: Run) -> list[tuple[bool, bool, Any]]:
+    values = run.labels.values()
+    return [
+        (v is None, not isinstance(v, int | float), v if isinstance(v, int | float) else str(v))
+        for v in values
+    ]
+
+
+def _curve_names(run: LoggedRun) -> list[str]:
+    """List the columns that may have a curve. Unlike `Run.metrics`, it has constants and other counters."""
+    sheet = run.sheet
+    names = [name for name in sheet.columns if name in sheet.values or name.lower() in COUNTERS]
+    return [
+        name for name in names if name != run.x and sheet.find(sheet.columns[name], run.placed.rows)[0].any()
+    ]
+
+
+def comparison_of(
+    sources: Sources, by: Sequence[str], y: Sequence[str], choice: Choice, options: ReadOptions
+) -> pd.DataFrame:
+    runs = load_runs(sources, options, by=by)
+    ranking = choose(runs, choice)
+    if is_unranked(ranking):
+        Reporter().warn_once(NOT_RANKED)
+    columns, _ = comparison(ranking, y, runs)
+    return pd.DataFrame({name: _series(values) for name, values in columns.items()})
+
+
+def _series(values: list[Any]) -> Column:
+    """Make a column of values and Nones. Whole numbers stay whole."""
+    kinds = {type(value) for value in values if value is not None}
+    is_nullable = kinds == {int} and None in values and all(abs(value or 0) < 2**63 for value in values)
+    return pd.Series(values, dtype="Int64" if is_nullable else None if kinds else float)

@@ -1,7 +1,7 @@
 """Load CSV and JSON-lines logs as typed columns."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import groupby
 from typing import Any, TypeVar
@@ -16,8 +16,10 @@ from loghandlers.analysis.builder import ColumnBuilder
 from loghandlers.analysis.cells import as_text, common_type, typed_json, typed_text
 from loghandlers.analysis.table import Column, Table
 from loghandlers.formats.csv import Rows
+from loghandlers.formats.numbers import TEXT_COLUMNS
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.columns import Cells, read_cells
+from loghandlers.reading.tables import Batch
 from loghandlers.reading.types import Converter, typed_columns
 from loghandlers.store.snapshot import Snapshot
 
@@ -34,42 +36,67 @@ def load_table(
     options: ReadOptions,
     types: Mapping[str, Converter] | None = None,
     advance: Advance = lambda rows: None,
+    text: Iterable[str] = (),
 ) -> Table:
-    """Read the logs whose snapshots `take` gives. `advance` is called with each count of rows that was read.
+    """Read the logs whose snapshots `take` gives. The columns that `text` names are left as text.
 
-    Keeping every cell's text would double the memory and the time. So if a column turns out to mix
-    numbers and text, the logs are read again, and that column is then left as text.
+    `advance` is called with each count of rows that was read.
     """
-    loader = _Loader(types or {}, set())
-    while mixed := loader.read(take(), options, advance):
-        loader = _Loader(loader.types, loader.text_columns | mixed)
-    return loader.table()
+    logs: list[str] = []
+    names: dict[str, None] = {}
+
+    def noted(snapshot: Snapshot) -> Snapshot:
+        logs.append(snapshot.paths.data)
+        return snapshot
+
+    def read() -> Iterator[Cells]:
+        logs.clear()
+        return read_cells(map(noted, take()), options, names)
+
+    return _load(read, _Loader(types or {}, {*text, *TEXT_COLUMNS}, names), advance).table(logs)
+
+
+def table_of(logs: Sequence[str], batches: Iterable[tuple[int, Batch]], text: Iterable[str] = ()) -> Table:
+    """Make a table of batches that were read already. Each comes with the index of its log."""
+    cells = [Cells(log, batch, batch.missing) for log, batch in batches]
+    return _load(lambda: cells, _Loader({}, {*text, *TEXT_COLUMNS}, {}), lambda rows: None).table(logs)
+
+
+def _load(read: Callable[[], Iterable[Cells]], loader: "_Loader", advance: Advance) -> "_Loader":
+    """Read all rows. If a column turns out to mix numbers and text, read again, and leave it as text.
+
+    Keeping every cell's text for that case would double the memory and the time.
+    """
+    while mixed := loader.read(read(), advance):
+        loader = _Loader(loader.types, loader.text_columns | mixed, loader.names)
+    return loader
 
 
 class _Loader:
     """One pass over the logs."""
 
-    def __init__(self, types: Mapping[str, Converter], text_columns: set[str]) -> None:
+    def __init__(
+        self, types: Mapping[str, Converter], text_columns: set[str], names: dict[str, None]
+    ) -> None:
         self.types = types
         self.text_columns = text_columns
-        self._logs: list[str] = []
-        self._names: dict[str, None] = {}
+        self.names = names
         self._builders: dict[str, ColumnBuilder] = defaultdict(ColumnBuilder)
         self._converted: dict[str, dict[int, Any]] = defaultdict(dict)  # by column and row
-        self._counts: list[int] = []  # of each log's rows
+        self._chunks: list[tuple[int, int]] = []  # the log and the number of rows of each
         self._decimals: dict[int, str] = {}
         self._with_words: set[str] = set()  # columns in which a word such as `NA` was taken as missing
 
-    def read(self, snapshots: Iterator[Snapshot], options: ReadOptions, advance: Advance) -> set[str]:
+    def read(self, cells: Iterable[Cells], advance: Advance) -> set[str]:
         """Read all rows, and return the columns that need their text after all."""
-        start, cells = 0, read_cells(map(self._noted, snapshots), options, self._names)
+        start = 0
         for group, size, columns in _in_threads(self._parse, _similar_batches(cells)):
-            self._names |= dict.fromkeys(columns)
+            self.names |= dict.fromkeys(columns)
             for name in columns.keys() - self.types:
                 self._builders[name].add(start, columns[name])
             if self.types:
                 self._convert(group, start)
-            self._counts[group[0].log] += size
+            self._chunks.append((group[0].log, size))
             self._decimals[group[0].log] = group[0].batch.decimal
             start += size
             advance(size)
@@ -80,20 +107,17 @@ class _Loader:
             if common_type(types) is None or (name in self._with_words and types <= {pa.null(), pa.string()})
         }
 
-    def table(self) -> Table:
+    def table(self, logs: Sequence[str]) -> Table:
         columns = {
             name: _series(self._converted[name]) if name in self.types else self._builders[name].column()
-            for name in self._names
+            for name in self.names
         }
-        log_of_row = np.zeros(sum(self._counts), np.int32)  # which takes no memory for the first log
-        later = np.repeat(np.arange(1, len(self._logs), dtype=np.int32), self._counts[1:])
-        log_of_row[len(log_of_row) - len(later) :] = later
-        return Table(self._logs, log_of_row, columns, self._decimals)
-
-    def _noted(self, snapshot: Snapshot) -> Snapshot:
-        self._logs.append(snapshot.paths.data)
-        self._counts.append(0)
-        return snapshot
+        log_of_row, start = np.zeros(sum(size for _, size in self._chunks), np.int32), 0
+        for log, size in self._chunks:
+            if log:  # zeros that are never written take no memory
+                log_of_row[start : start + size] = log
+            start += size
+        return Table(logs, log_of_row, columns, self._decimals)
 
     def _parse(self, group: list[Cells]) -> tuple[list[Cells], int, dict[str, Any]]:
         """Return some similar batches, their number of rows, and an Arrow array for each column."""
@@ -138,7 +162,7 @@ def _similar_batches(batches: Iterable[Cells]) -> Iterator[list[Cells]]:
         number, cells = numbered
         rows = cells.batch.records
         form = (rows.names, rows.dialect, bool(cells.plain_rows)) if isinstance(rows, Rows) else number // 8
-        return number // _BATCHES_PER_CHUNK, cells.log, cells.missing, form
+        return number // _BATCHES_PER_CHUNK, cells.log, cells.missing, cells.batch.decimal, form
 
     for _, group in groupby(enumerate(batches), key):
         yield [cells for _, cells in group]

@@ -1,144 +1,297 @@
-"""Find the runs that paths name, and group a table's rows by run or by column."""
+"""Turn tables into runs, with their names and settings. The package `model` has the rules."""
 
-import glob
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
+from loghandlers.analysis.curves import LoggedRun, Run
+from loghandlers.analysis.labels import labels_by_settings, pairs_text
 from loghandlers.analysis.loading import Advance, load_table
-from loghandlers.analysis.table import Column, Table, rows_of
-from loghandlers.errors import LogFileError
+from loghandlers.analysis.metrics import COUNTERS, direction, is_hyperparameter
+from loghandlers.analysis.model.arrays import combined, members
+from loghandlers.analysis.model.launches import Undecided
+from loghandlers.analysis.model.logs import name_of, sort_rows
+from loghandlers.analysis.model.placing import Placed, place
+from loghandlers.analysis.model.settings import (
+    Settings,
+    Statement,
+    read_statements,
+    settings_of_runs,
+    writers_by_settings,
+)
+from loghandlers.analysis.model.sheet import Array, Sheet
+from loghandlers.analysis.model.splitting import Division, Labels, by_column, parts_of, split
+from loghandlers.analysis.model.steps import ROW, Steps, read_steps
+from loghandlers.analysis.sources import Source, find_sources
+from loghandlers.analysis.table import Table
+from loghandlers.formats.numbers import TEXT_COLUMNS, parse_number
 from loghandlers.formats.options import ReadOptions
-from loghandlers.reading.discover import Sources, as_paths, find_logs, natural_key
+from loghandlers.reading.discover import Sources
 from loghandlers.reading.snapshots import snapshots_of
-from loghandlers.reading.tables import find_tables
-from loghandlers.reading.traces import labels_of
-
-_DEEPEST_RUN = 4  # folders below a sweep's
-
-Codes = NDArray[np.int64]
 
 
-@dataclass
-class Groups:
-    """A division of a table's rows, such as into runs."""
+class _Found(NamedTuple):
+    """A run that has no name and no settings yet."""
 
-    of_row: Codes  # indices into `keys`
-    keys: list[tuple[Any, ...]] = field(default_factory=lambda: [()])
-
-    def split(self, codes: Codes, values: Sequence[Any]) -> "Groups":
-        """Divide each group by a column, given as indices into its values. An empty group stays."""
-        of_row, pairs = pd.factorize(self.of_row * len(values) + codes, sort=True)
-        keys = [(*self.keys[pair // len(values)], values[pair % len(values)]) for pair in pairs]
-        empty = sorted(set(range(len(self.keys))) - set(pairs // len(values)))
-        return Groups(of_row, keys + [(*self.keys[group], None) for group in empty])
+    steps: Steps
+    placed: Placed
+    labels: Labels
 
 
 def load_runs(
-    sources: Sources, options: ReadOptions, advance: Advance = lambda rows: None
-) -> tuple[Table, Groups]:
-    """Read the runs' tables, and group their rows by run. A group's key is the run's name."""
-    runs = find_runs(sources)
-    table = load_table(lambda: snapshots_of([*chain(*runs.values())]), options, advance=advance)
-    run_of_log = np.repeat(np.arange(len(runs)), [len(logs) for logs in runs.values()])
-    shards = _shards(table, runs, run_of_log)
-    codes, paths = pd.factorize(
-        np.array([shards.get(index, path) for index, path in enumerate(runs)], object)
-    )
-    return table, Groups(codes[run_of_log][table.log_of_row], [(name,) for name in labels_of(list(paths))])
+    paths: Sources,
+    options: ReadOptions,
+    x: str | None = None,
+    by: Sequence[str] = (),
+    advance: Advance = lambda rows: None,
+) -> list[Run]:
+    """Read the runs that paths name. Raises ValueError if none of them has the column `x`, or one of `by`."""
+    runs: list[Run] = []
+    names: dict[str, None] = {}
+    for source in find_sources(paths):
+        table = load_table(
+            partial(snapshots_of, source.logs), options, advance=advance, text=text_columns(by)
+        )
+        runs += runs_in(source, table, x, by)
+        names |= dict.fromkeys(table.columns)
+    return gathered(runs, names, x, by)
 
 
-def find_runs(sources: Sources) -> dict[str, list[str]]:
-    """Return each run's path and tables. A folder with no table of its own stands for the runs below it."""
-    runs: dict[str, list[str]] = {}
-    seen: set[str] = set()
-    for source in as_paths(sources):
-        for path, logs in _runs_in(source):
-            new = [log for log in logs if os.path.realpath(log) not in seen]
-            seen.update(map(os.path.realpath, new))
-            if new or not logs:
-                runs.setdefault(os.path.normpath(path), []).extend(new)
-    if not seen:
-        raise LogFileError("no CSV or JSON-lines file is there", ", ".join(as_paths(sources)))
-    return runs
-
-
-def _runs_in(source: str) -> Iterator[tuple[str, list[str]]]:
-    if os.path.isdir(source):
-        yield from list(_runs_below(source, _DEEPEST_RUN)) or [(source, [])]
-        return
-    folders = sorted(filter(os.path.isdir, glob.glob(source, recursive=True)), key=natural_key)
-    if not folders:
-        yield from ((log, [log]) for log in find_tables(source))
-    for folder in folders:
-        yield from _runs_in(folder)
-    if folders:
-        parents = {os.path.dirname(os.path.normpath(folder)) or "." for folder in folders}
-        beside = find_tables(sorted(parents), missing_ok=True)
-        yield from ((log, [log]) for log in find_logs(source, missing_ok=True) if log in beside)
-
-
-def _runs_below(folder: str, depth: int) -> Iterator[tuple[str, list[str]]]:
-    if logs := find_tables(folder, missing_ok=True):
-        yield folder, logs
-    elif depth:
-        for below in sorted(glob.glob(os.path.join(glob.escape(folder), "*", "")), key=natural_key):
-            yield from _runs_below(below, depth - 1)
-
-
-def _shards(table: Table, runs: dict[str, list[str]], run_of_log: Codes) -> dict[int, str]:
-    """Find the files that make one run: they share a folder, one has rank 0, and no two share a rank."""
-    if len(runs) < 2 or "rank" not in table.columns:
-        return {}
-    rank = table.columns["rank"]
-    files = {
-        index: os.path.dirname(path) or "." for index, path in enumerate(runs) if not os.path.isdir(path)
-    }
-    pairs = pd.DataFrame({"run": run_of_log[table.log_of_row[rank.index]], "rank": rank}).drop_duplicates()
-    shards: dict[int, str] = {}
-    for folder, some in pairs.groupby(pairs["run"].map(files)):
-        if some["rank"].is_unique and (some["rank"] == 0).any() and some["run"].nunique() > 1:
-            shards |= dict.fromkeys(some["run"], str(folder))
-    return shards
-
-
-def split_by(table: Table, groups: Groups, runs: Groups, by: Sequence[str]) -> Groups:
-    """Divide `groups` by each column of `by`. `run` and `file` also name what a row was read from."""
+def gathered(runs: list[Run], columns: Iterable[str], x: str | None, by: Sequence[str]) -> list[Run]:
+    """Put the runs of all sources together, and check `x` and `by` against the columns of all tables."""
+    names = dict.fromkeys([*columns, *(name for run in runs for name in run.settings)])
     for name in by:
-        if name in table.columns:
-            groups = groups.split(*_codes_within(table.columns[name], runs))
-        elif name == "run":
-            groups = groups.split(runs.of_row, [key[0] for key in runs.keys])
-        elif name == "file":
-            groups = groups.split(table.log_of_row.astype(np.int64), labels_of(list(table.logs)))
-        else:
-            raise ValueError(
-                f"there is no column {name!r} to group by; there are: {', '.join(table.columns)}"
-            )
-    return groups
+        if name.lower() not in {"run", "file", *map(str.lower, names)}:
+            raise ValueError(f"there is no column {name!r} to group by; there are: {', '.join(names)}")
+    logged = [run for run in runs if isinstance(run, LoggedRun)]
+    if x not in (None, ROW) and logged and not any(len(run.sheet.positions(run.x)) for run in logged):
+        usable = ", ".join(name for name in names if any(len(run.sheet.numbers(name)) for run in logged))
+        raise ValueError(f"no column {x!r} holds numbers or times; these do: {usable or 'none'}")
+    return _named_by_labels(_without_overviews(runs))
 
 
-def codes_of(column: Column, rows: int) -> tuple[Codes, list[Any]]:
-    """Return an index into the column's sorted values for each row. The last value is None, for missing."""
-    present, values = pd.factorize(column, sort=True)
-    codes = np.full(rows, len(values))
-    codes[rows_of(column)] = np.where(present < 0, len(values), present)
-    return codes, [*values.tolist(), None]
+def text_columns(by: Sequence[str]) -> list[str]:
+    """List the columns to load as text, since `by` groups by a cell's text: 1.1 is not 1.10."""
+    return [name for name in by if name.lower() not in ("rank", *COUNTERS)]
 
 
-def _codes_within(column: Column, runs: Groups) -> tuple[Codes, list[Any]]:
-    """As `codes_of`, but a run's only value, such as one from its hyperparameters, holds for all its rows."""
-    codes, values = codes_of(column, len(runs.of_row))
-    if len(column) < len(codes):
-        missing = codes == len(values) - 1
-        ranges = pd.Series(codes[~missing]).groupby(runs.of_row[~missing]).agg(["min", "max"])
-        only = ranges["min"][ranges["min"] == ranges["max"]]
-        filling = only.reindex(range(len(runs.keys)), fill_value=len(values) - 1).to_numpy()
-        codes[missing] = filling[runs.of_row[missing]]
-    return codes, values
+def runs_in(source: Source, table: Table, x: str | None = None, by: Sequence[str] = ()) -> list[Run]:
+    """Return the runs in the table of one source. Raises ValueError where the rules cannot decide."""
+    sheet = Sheet(table)
+    order = sort_rows(sheet, x)
+    statements = read_statements(sheet, order.stated)
+    found = list(_find(source, sheet, order.measured, statements, x, by))
+    constants = [_constants(sheet, one) for one in found]
+    stated = settings_of_runs(sheet, statements, [one.placed.rows for one in found], constants, order)
+
+    runs: list[Run] = [
+        _run_of(source, sheet, *parts, x) for parts in zip(found, constants, stated, strict=False)
+    ]
+    for settings in stated[len(found) :] if stated else [{}]:
+        runs.append(Run(source.name, source.path, source.logs, x or "step", settings, []))
+    _read_numbers(sheet, runs, text_columns(by))
+    for run in runs:
+        run.labels = {
+            name: run.settings.get(sheet.spelling(name))
+            for name in by
+            if name != "run" or name in sheet.columns
+        }
+    _name(source, sheet, runs, found)
+    return [some for run in runs for some in _by_rank(run, by)]
+
+
+def _find(
+    source: Source, sheet: Sheet, rows: Array, statements: list[Statement], x: str | None, by: Sequence[str]
+) -> Iterator[_Found]:
+    parts: list[tuple[Array, Labels]] = [(rows, {})] if len(rows) else []
+    for name in None, *by:
+        parts = [
+            (some, labels | own)
+            for whole, labels in parts
+            for some, own in _divided(sheet, whole, statements, x, name)
+        ]
+    for rows, given in parts:
+        for steps, labels in split(sheet, rows, x, given):
+            if (x or steps.name) in by:
+                raise ValueError(f"{x or steps.name!r} cannot be both `x` and in `by`; choose another `x`")
+            try:
+                yield from (_Found(steps, placed, labels) for placed in place(sheet, steps))
+            except Undecided as reason:
+                raise ValueError(f"{source.path}: {steps.name!r} {reason}; {_remedy(sheet, steps)}") from None
+
+
+def _divided(
+    sheet: Sheet, rows: Array, statements: list[Statement], x: str | None, name: str | None
+) -> list[tuple[Array, Labels]]:
+    """Divide rows by a column of `by` or, for None, among writers that state different settings."""
+    if name is None:
+        return _by_stated_settings(sheet, rows, statements, x)
+    if name == "file" and name not in sheet.columns:
+        return [
+            (rows[some], {name: name_of(sheet, rows[some[0]])})
+            for some in members(sheet.table.log_of_row[rows])
+        ]
+    values = set(sheet.codes(name, rows)[1])
+    stated = {str(one.settings[name]) for one in statements if name in one.settings}
+    is_schedule = stated and not set(map(str, values)) <= stated  # a stated setting wins over its curve
+    steps = read_steps(sheet, rows, x)
+    if not values or is_schedule or (name.lower() == "rank" and steps.rank.max() >= 0):
+        return [(rows, {})]
+    return list(parts_of(steps, by_column(sheet, steps, name)))
+
+
+def _by_stated_settings(
+    sheet: Sheet, rows: Array, statements: list[Statement], x: str | None
+) -> list[tuple[Array, Labels]]:
+    for column in sheet.spelling("rank"), "pid":
+        numbers = writers_by_settings(statements, column)
+        if len(set(numbers.values())) > 1:
+            steps, (codes, writers) = read_steps(sheet, rows, x), sheet.codes(column, rows)
+            group = np.array([numbers.get(writer, -1) for writer in writers] + [-1])[codes]
+            # Processes that follow each other may be one run, resumed with other settings.
+            if column != "pid" or len(np.flatnonzero(np.diff(group))) >= len(np.unique(group)):
+                return list(parts_of(steps, Division(group, [{}] * len(numbers))))
+    return [(rows, {})]
+
+
+def _remedy(sheet: Sheet, steps: Steps) -> str:
+    counts = {name: len(sheet.codes(name, steps.rows)[1]) for name in sheet.columns}
+    names = [
+        name
+        for name, count in counts.items()
+        if 1 < count <= len(steps.rows) / 2
+        and name.lower() not in (*COUNTERS, "rank")
+        and direction(name) is None
+    ]
+    advice = "log a column that names the run, such as `trial`"
+    return (
+        f"tell them apart with --by and one of {', '.join(names)}, or {advice}"
+        if names
+        else f"{advice}, for --by"
+    )
+
+
+def _constants(sheet: Sheet, found: _Found) -> Settings:
+    """Return the columns that have one value in a run. A number at a single step may be a metric."""
+    placed, constants = found.placed, {}
+    names = _columns_of(sheet, placed) + [sheet.spelling("rank")] * bool(found.steps.rank.max() < 0)
+    for name in names:
+        column = sheet.column(name)
+        present, places = sheet.find(column, placed.rows)
+        if not len(places) or direction(name) is not None:
+            continue
+        first, last = column.array[places[[0, -1]]].tolist()
+        if first == last and (column.array[places] == first).all():
+            is_text = not len(sheet.numbers(name))
+            if is_text or is_hyperparameter(name) or name.lower() == "rank" or np.ptp(placed.step[present]):
+                constants[name] = first
+    return constants | found.labels
+
+
+def _columns_of(sheet: Sheet, placed: Placed) -> list[str]:
+    examples = placed.rows[np.unique(combined(sheet.kind[placed.rows]), return_index=True)[1]]
+    names = {name for row in examples for name in sheet.names_in(row)}
+    return [name for name in sheet.values if name in names]
+
+
+def _run_of(
+    source: Source, sheet: Sheet, found: _Found, constants: Settings, stated: Settings, x: str | None
+) -> Run:
+    x = sheet.spelling(x) if x else found.steps.name
+    numeric = [name for name in _columns_of(sheet, found.placed) if name != x and len(sheet.numbers(name))]
+    logs = np.flatnonzero(np.bincount(sheet.table.log_of_row[found.placed.rows]))
+    return LoggedRun(
+        source.name,
+        source.path,
+        [sheet.table.logs[log] for log in logs.tolist()],
+        x,
+        stated | constants | stated | found.labels,
+        [name for name in numeric if name not in constants] or [n for n in numeric if n not in found.labels],
+        sheet=sheet,
+        placed=found.placed,
+        step=found.steps.name,
+        has_ranks=bool(found.steps.rank.max() >= 0),
+    )
+
+
+def _read_numbers(sheet: Sheet, runs: list[Run], names: list[str]) -> None:
+    """Turn the settings that were loaded as text into numbers, unless two of them would become one."""
+    for name in set(names) - TEXT_COLUMNS:
+        texts = {run.settings[name] for run in runs if isinstance(run.settings.get(name), str)}
+        numbers = {text: parse_number(text, next(iter(sheet.table.decimals.values()))) for text in texts}
+        if None not in numbers.values() and len(set(numbers.values())) == len(texts):
+            for run in runs:
+                if isinstance(text := run.settings.get(name), str):
+                    run.settings[name] = numbers[text]
+
+
+def _name(source: Source, sheet: Sheet, runs: list[Run], found: list[_Found]) -> None:
+    """Name the runs of one source by their files, or else by the settings that differ, or else by number."""
+    if len(runs) < 2:
+        return
+    files = [name_of(sheet, one.steps.rows[one.steps.has_lead.argmax()]) for one in found]
+    files += [""] * (len(runs) - len(found))
+    if len(set(files)) == len(runs) and all(files):
+        for run, file in zip(runs, files, strict=True):
+            run.name = file if source.is_alone else os.path.join(source.name, file)
+        return
+    first = [name for one in found for name in one.labels]
+    names = labels_by_settings([run.settings for run in runs], first)
+    if len(set(names)) < len(runs) and len(set(files) - {""}) > 1:
+        names = [f"{file} {name}".strip() for file, name in zip(files, names, strict=True)]
+    counts, seen = Counter(names), Counter[str]()
+    for run, name in zip(runs, names, strict=True):
+        seen[name] += 1
+        name = name if name and counts[name] == 1 else f"{name} #{seen[name]}".strip()
+        run.name = name if source.is_alone else f"{source.name}: {name}"
+
+
+def _by_rank(run: Run, by: Sequence[str]) -> Iterator[Run]:
+    """Divide a run among its ranks, if `by` asks for that. They still share the run's resumes."""
+    column = next((name for name in by if name.lower() == "rank"), None)
+    if not column or not isinstance(run, LoggedRun) or not run.has_ranks:
+        yield run
+        return
+    for places in members(run.placed.writer):
+        rank = int(run.placed.writer[places[0]])
+        own: dict[str, Any] = {column: None if rank < 0 else rank}
+        name = f"{run.name}: {pairs_text(own) or 'no rank'}"
+        yield replace(
+            run,
+            name=name,
+            placed=run.placed.where(places),
+            settings=run.settings | own,
+            labels=run.labels | own,
+        )
+
+
+def _without_overviews(runs: list[Run]) -> list[Run]:
+    """Leave out a table with no steps that lies beside the folders of runs, such as one of their results."""
+
+    def has_steps(run: Run) -> bool:
+        return isinstance(run, LoggedRun) and run.step.lower() in COUNTERS
+
+    above: set[str] = set()
+    for run in filter(has_steps, runs):
+        folder = os.path.dirname(os.path.abspath(run.logs[0]))
+        while (folder := os.path.dirname(folder)) not in above:
+            above.add(folder)
+    return [
+        run
+        for run in runs
+        if has_steps(run) or not run.logs or os.path.dirname(os.path.abspath(run.logs[0])) not in above
+    ]
+
+
+def _named_by_labels(runs: list[Run]) -> list[Run]:
+    """Name the runs by their values of `by`, if those tell them all apart."""
+    names = [", ".join(pairs_text({None: value}) for value in run.labels.values()) for run in runs]
+    if len(set(names)) == len(runs) and all(names):
+        for run, name in zip(runs, names, strict=True):
+            run.name = name
+    return runs

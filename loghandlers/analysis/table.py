@@ -26,6 +26,14 @@ class Table:
     def __len__(self) -> int:
         return len(self.log_of_row)
 
+    def extended(self, newer: "Table") -> "Table":
+        """Return a table with more rows. The logs of `newer` must begin with those of this one."""
+        columns = dict(self.columns)
+        for name, column in newer.columns.items():
+            columns[name] = joined([columns.get(name, NO_CELLS), column.set_axis(column.index + len(self))])
+        log_of_row = np.concatenate([self.log_of_row, newer.log_of_row])
+        return Table(newer.logs, log_of_row, columns, self.decimals | newer.decimals)
+
     def to_frame(self) -> pd.DataFrame:
         rows = pd.RangeIndex(len(self))
         columns = {name: _with_gaps(column, rows) for name, column in self.columns.items()}
@@ -36,6 +44,14 @@ def rows_of(column: Column) -> Any:
     """Return the rows that a column has, as a NumPy index."""
     rows = column.index
     return slice(rows.start, rows.stop, rows.step) if isinstance(rows, pd.RangeIndex) else rows.to_numpy()
+
+
+def joined(parts: Sequence[Column]) -> Column:
+    """Join the parts of a column. If their types differ, and are not all numbers, the result is text."""
+    parts = [part for part in parts if len(part)] or parts[:1]
+    if len({part.dtype for part in parts}) > 1 and not all(part.dtype.kind in "if" for part in parts):
+        parts = [part.astype(str) for part in parts]
+    return pd.concat(parts)
 
 
 def _with_gaps(column: Column, index: Any) -> Column:

@@ -14,9 +14,9 @@ from loghandlers.analysis.summary.straggler import Straggler, delays_in, find_st
 from loghandlers.cli.options import add_read_options, read_options
 from loghandlers.cli.progress import progress
 from loghandlers.cli.text import aligned, cell_text, shortened
+from loghandlers.formats.numbers import parse_number
 from loghandlers.reading.discover import find_logs, natural_key
 from loghandlers.reading.formats import format_of, holds_events
-from loghandlers.reading.numbers import parse_number
 from loghandlers.records.cells import human
 
 EXAMPLES = """

@@ -79,7 +79,9 @@ def test_files_are_runs_unless_they_are_the_shards_of_ranks(compare):
 
 def test_a_total_that_all_ranks_log_at_the_end_is_no_setting(compare):
     files = {f"{n}/m.csv": f"rank,step,lr,total 0,1,{n}, 0,2,{n},{n}0 1,2,{n},{n}0" for n in (1, 2)}
-    assert compare(files, "1", "2")[1] == {"run": "2", "lr": 2, "last_step": 2, "last_total": 20}
+    assert compare(files, "1", "2", "--min", "total")[1] == {
+        "run": "2", "lr": 2, "best_total": 20, "best_step": 2, "last_step": 2, "last_total": 20,
+    }  # fmt: skip
 
 
 def test_a_result_that_has_no_step_can_be_the_target(compare):

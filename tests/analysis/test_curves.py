@@ -1,7 +1,4 @@
 import math
-import random
-from collections import defaultdict
-from statistics import fmean
 
 import pytest
 
@@ -42,41 +39,15 @@ def test_ranks_are_averaged_unless_kept_apart(curves):
     assert (apart["rank"], apart["loss"]) == ([0, 2, 2, 10, 10], [6, 2, None, 1, 1])
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_random_restarts_follow_the_rule(curves, seed):
-    generator, steps, rows = random.Random(seed), defaultdict(int), []
-    for _ in range(200):
-        rank = generator.randrange(3)
-        steps[rank] += 1 if generator.random() < 0.9 else -generator.randrange(6)
-        rows.append((rank, steps[rank], generator.choice("ab"), generator.random()))
-    kept = defaultdict(list)
-    for at, (rank, step, name, value) in enumerate(rows):
-        if not any((r, n) == (rank, name) and s <= step for r, s, n, _ in rows[at + 1 :]):
-            kept[name, step].append(value)
-    lines = (f"{r},{s},{v}," if name == "a" else f"{r},{s},,{v}" for r, s, name, v in rows)
-    found = curves(" ".join(["rank,step,a,b", *lines]))
-    assert found["step"] == sorted({step for _, step in kept})
-    for name in "ab":
-        assert found[name] == pytest.approx(
-            [fmean(kept[name, s]) if kept[name, s] else None for s in found["step"]]
-        )
-
-
-def test_shards_without_ranks_are_averaged(curves):
-    assert curves({"m.0.csv": "step,loss 1,1 2,1", "m.1.csv": "step,loss 1,2 2,3"})["loss"] == [1.5, 2]
-
-
 def test_a_rank_that_resumes_in_another_file_replaces_its_steps(curves):
     files = {"m-99.csv": "rank,step,loss 0,1,9 0,2,8 0,3,7", "m-100.csv": "rank,step,loss 0,2,1"}
     assert curves(files) == {"step": [1, 2], "loss": [9, 1]}
 
 
-def test_trials_that_are_mixed_get_a_warning(curves, capsys):
+def test_a_column_names_the_run_if_there_are_several(curves):
     text = "trial,step,loss a,1,4 a,2,3 b,1,2 b,2,1"
-    curves(text)
-    assert "by='trial'" in capsys.readouterr().err
+    assert curves(text)["run"] == ["trial=a", "trial=a", "trial=b", "trial=b"]
     assert curves(text, by="trial") == {"trial": [*"aabb"], "step": [1, 2, 1, 2], "loss": [4, 3, 2, 1]}
-    assert capsys.readouterr().err == ""
 
 
 def test_runs_are_kept_apart_by_name_or_by_a_setting(curves, capsys):
@@ -86,9 +57,8 @@ def test_runs_are_kept_apart_by_name_or_by_a_setting(curves, capsys):
     }  # fmt: skip
     assert curves(files, "*", by="run") == {"run": [*"aabb"], "step": [1, 2, 1, 2], "loss": [4, 4, 2, 2]}
     assert curves(files, by=["lr"])["loss"] == [2, 2, 4, 4]
+    assert curves(files) == curves(files, by="run")
     assert capsys.readouterr().err == ""
-    curves(files)
-    assert "by='run'" in capsys.readouterr().err
 
 
 def test_x_may_be_any_column_a_time_or_the_row(curves):

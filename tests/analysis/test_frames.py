@@ -115,7 +115,7 @@ def test_cells_as_other_tools_write_them(frame_of, cells, expected):
     assert [(type(value), value) for value in values(column)] == [(type(value), value) for value in expected]
 
 
-@pytest.mark.parametrize("cell", ["1,250.25", "(0.5)", "#DIV/0!", "Total"])
+@pytest.mark.parametrize("cell", ["(0.5)", "#DIV/0!", "Total"])
 def test_a_cell_that_makes_a_column_of_numbers_text_is_named(frame_of, capsys, cell):
     frame = frame_of(f'id,a\n007,1\n8,"{cell}"\n9,2.5\n')
     [warning] = capsys.readouterr().err.splitlines()

@@ -10,9 +10,9 @@ from typing import Any
 import orjson
 
 from loghandlers.analysis.summary.histogram import Histogram
+from loghandlers.formats.numbers import MISSING_WORDS, parse_number, parse_quantity
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.columns import read_cells
-from loghandlers.reading.numbers import MISSING_WORDS, parse_number, parse_quantity
 from loghandlers.reading.tables import table_snapshots
 
 _MOST_UNITS = 16  # in one column; hexadecimal ids would make many

@@ -1,0 +1,193 @@
+"""Find the launches among progress rows: each time that a job's writers began, from scratch or resumed.
+
+A stretch is a writer's rows from one restart to its next. Stretches of different writers that begin at the
+same step are one launch. A writer that lagged behind the checkpoint shows no restart, so one stretch may
+also run through several launches.
+"""
+
+import math
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from loghandlers.analysis.model.arrays import changes, members, stride
+from loghandlers.analysis.model.sheet import Array
+from loghandlers.analysis.model.steps import Start
+
+
+class Progress(NamedTuple):
+    """The progress rows of one part of a table, in the order of logging."""
+
+    step: Array
+    writer: Array
+    session: Array  # changes where a writer's process or file does
+    kind: Array
+    attempt: Array
+    from_step: Array  # what an adapter said as the row's session began, or NaN
+    is_ordered: bool  # whether the order also holds between different writers
+
+
+class Undecided(Exception):
+    """The rows fit more than one set of runs. The argument says why."""
+
+
+@dataclass(eq=False)
+class Launch:
+    start: float
+    is_new_run: bool
+    attempt: float
+    first_row: int
+    last_step: float
+    abandoned: float | None  # the step that the launch before had reached; None if nothing shows a restart
+
+    @property
+    def key(self) -> tuple[float, float]:
+        return -math.inf if self.is_new_run else self.start, self.attempt
+
+
+@dataclass
+class Stretch:
+    rows: Array
+    own: Launch  # as this writer alone saw it
+    shared: Launch = field(init=False)
+
+
+def find_launches(progress: Progress) -> tuple[list[Launch], Array]:
+    """Return the launches in order, and the index of each row's."""
+    writers = members(progress.writer)
+    origin = Start.of(progress.step[writers[progress.writer[0] if len(writers) > 1 else 0][:50]])
+    origin = origin._replace(step=float(progress.step[0]))
+    stretches = sorted((_stretches(progress, rows, origin) for rows in writers), key=len, reverse=True)
+    launches: list[Launch] = []
+    for own in stretches:
+        _align(own, launches, progress.is_ordered)
+    index = {launch: number for number, launch in enumerate(launches)}
+    launch_of_row = np.zeros(len(progress.step), np.int64)
+    for own in stretches:
+        ends = [index[stretch.shared] for stretch in own[1:]] + [len(launches)]
+        for stretch, end in zip(own, ends, strict=True):
+            launch_of_row[stretch.rows] = first = index[stretch.shared]
+            for number in range(first + 1, end):
+                if launches[number].is_new_run:
+                    break
+                if _runs_through(stretch, launches[number], progress.is_ordered):
+                    launch_of_row[stretch.rows[progress.step[stretch.rows] >= launches[number].start]] = (
+                        number
+                    )
+    return launches, launch_of_row
+
+
+def _stretches(progress: Progress, rows: Array, origin: Start) -> list[Stretch]:
+    """Cut one writer's rows at its restarts."""
+    step = progress.step[rows]
+    is_restart, has_gap = _restarts(progress, rows)
+    bounds = [*np.flatnonzero(is_restart | has_gap).tolist(), len(rows)]
+    stretches: list[Stretch] = []
+    attempt = progress.attempt.min()
+    for first, end in pairwise(bounds):
+        start, is_session = (
+            Start.of(step[first:end]),
+            not first or changes(progress.session[rows[first - 1 : first + 1]])[1],
+        )
+        said = progress.from_step[rows[first]] if is_session else math.nan
+        is_new = start.is_from_scratch(origin) and (not first or step[first] <= step[first - 1])
+        is_new = is_new if math.isnan(said) else not said
+        if is_new:
+            origin = start
+        was_requeued, attempt = progress.attempt[rows[first]] > attempt, progress.attempt[rows[first]]
+        abandoned = step[first - 1] if first and is_restart[first] else None
+        begins_at = start.step if math.isnan(said) else said
+        launch = Launch(
+            begins_at, is_new and not was_requeued, attempt, rows[first], step[end - 1], abandoned
+        )
+        stretches.append(Stretch(rows[first:end], launch))
+    return stretches
+
+
+def _restarts(progress: Progress, rows: Array) -> tuple[Array, Array]:
+    """Mark where a writer began again, and where it came back after steps that only others logged."""
+    step = progress.step[rows]
+    move = np.diff(step, prepend=-np.inf)
+    is_restart, goes_back, repeats = changes(progress.session[rows]), move < 0, move == 0
+    usual = stride(step)
+    if goes_back.any() and _is_unordered(step, goes_back, usual):
+        return is_restart, np.zeros(len(rows), bool)
+    if (goes_back & ~is_restart).any():
+        _refuse_interleaved(step, move, goes_back & ~is_restart, usual)
+    # Where most steps repeat, as with gradient accumulation, a repeat shows nothing.
+    if repeats.any() and 2 * (repeats[1:] & ~repeats[:-1]).sum() <= (~repeats).sum():
+        is_restart |= repeats & ~changes(progress.kind[rows]) & (step > step[0])
+    has_gap = (move > usual) & (len(rows) < len(progress.step))
+    return is_restart | goes_back, has_gap & (has_gap.sum() <= 1 + len(rows) // 4)
+
+
+def _is_unordered(step: Array, goes_back: Array, usual: float) -> bool:
+    """Whether steps were only shuffled: none comes twice, and many go back or they leave no gap."""
+    gaps = np.diff(np.sort(step))
+    return bool(
+        gaps.all() and (goes_back.sum() >= max(2, len(step) / 4) or (gaps == (usual or gaps[0])).all())
+    )
+
+
+def _refuse_interleaved(step: Array, move: Array, goes_back: Array, usual: float) -> None:
+    """Raise if steps show several runs that log at once. A resume never returns to the steps it left."""
+    left = step[np.flatnonzero(goes_back) - 1]
+    jumps = np.flatnonzero(move[1:] > usual) + 1
+    is_regular = 2 * (move == usual).sum() >= (move > 0).sum()
+    returns = jumps[(jumps > goes_back.argmax()) & np.isin(step[jumps] - usual, left)]
+    skipped_before = step[jumps[jumps < goes_back.argmax()]]
+    mid_run = (goes_back & (step > step.min())).sum()
+    if (is_regular and len(returns) and not len(skipped_before)) or mid_run >= max(10, len(step) / 5):
+        raise Undecided("goes back and forth, as if several runs were logged at once")
+
+
+def _align(stretches: list[Stretch], launches: list[Launch], is_ordered: bool) -> None:
+    """Give each stretch of a writer one of the launches of the writers before, or add a launch for it."""
+    places: dict[tuple[float, float], list[int]] = {}
+    for place, launch in enumerate(launches):
+        places.setdefault(launch.key, []).append(place)
+    keys = [stretch.own.key for stretch in stretches]
+    known, at, added = list(launches), -1, []
+    for number, stretch in enumerate(stretches):
+        later = [place for place in places.get(stretch.own.key, []) if place > at]
+        if later:
+            spare = max(len(later) - keys[number:].count(stretch.own.key), 0)  # launches that it missed
+            at = later[_likeliest(stretch, [known[place] for place in later[: spare + 1]], is_ordered)]
+            stretch.shared = known[at]
+            if stretch.shared.abandoned is None:
+                stretch.shared.abandoned = stretch.own.abandoned
+        else:
+            while at + 1 < len(known) and _comes_before(known[at + 1], stretch, is_ordered, is_first=at < 0):
+                at += 1
+            stretch.shared = stretch.own
+            added.append((at + 1, stretch.own))
+    for place, launch in reversed(added):
+        launches.insert(place, launch)
+
+
+def _likeliest(stretch: Stretch, launches: list[Launch], is_ordered: bool) -> int:
+    """Choose among launches that begin as a stretch does: by the order of rows, or else by the last step."""
+    if is_ordered:
+        return max(sum(launch.first_row < stretch.rows[-1] for launch in launches) - 1, 0)
+    distances = [abs(launch.last_step - stretch.own.last_step) for launch in launches]
+    if stretch.own.is_new_run and distances.count(min(distances)) > 1:
+        raise Undecided("begins again more often in some ranks' files than in others")
+    return distances.index(min(distances))
+
+
+def _comes_before(launch: Launch, stretch: Stretch, is_ordered: bool, is_first: bool) -> bool:
+    if is_first or is_ordered:
+        return is_first or launch.first_row < stretch.rows[0]
+    return not launch.is_new_run and launch.start <= stretch.own.start
+
+
+def _runs_through(stretch: Stretch, launch: Launch, is_ordered: bool) -> bool:
+    """Whether a writer took part in a resume without going back, and did not stay away from it."""
+    if launch.abandoned is None:
+        return True
+    if is_ordered:
+        return bool(stretch.rows[-1] > launch.first_row)
+    last = stretch.own.last_step
+    return abs(last - launch.last_step) < abs(last - launch.abandoned)

@@ -1,0 +1,208 @@
+"""Separate the runs that share a file or a folder, by a column or by file."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from loghandlers.analysis.metrics import direction, is_hyperparameter, is_place, names_a_run
+from loghandlers.analysis.model.arrays import changes, combined, members, moves
+from loghandlers.analysis.model.files import file_groups, in_order_of_steps
+from loghandlers.analysis.model.logs import is_timed, name_of
+from loghandlers.analysis.model.neighbours import from_other_logs, neighbours
+from loghandlers.analysis.model.series import chains, clashes, series_of
+from loghandlers.analysis.model.sheet import Array, Sheet
+from loghandlers.analysis.model.steps import Steps, read_steps
+
+_NOWHERE, _EVERYWHERE = -1, -2  # as a row's group: it makes a run with the like of it, or all runs share it
+_PART_OF_A_STEP = re.compile(r"micro|accum|batch_?(i|idx|index|num)?$", re.IGNORECASE)
+_MOST_KINDS = 8  # of rows without the lead, that are searched for a column such as `dataset`
+
+Labels = dict[str, Any]
+
+
+class Division(NamedTuple):
+    """A way to divide some rows."""
+
+    group: Array  # of each row: an index into `labels`
+    labels: list[Labels]
+
+
+def split(sheet: Sheet, rows: Array, x: str | None, labels: Labels) -> Iterator[tuple[Steps, Labels]]:
+    """Divide rows while that helps. Yield each part, with the values that set it apart."""
+    steps = read_steps(sheet, rows, x)
+    if (ordered := in_order_of_steps(sheet, steps)) is not rows:
+        steps = read_steps(sheet, ordered, x)
+    for divide in _by_best_column, _by_file, _by_process, _by_validation, _by_own_step:
+        if (division := divide(sheet, steps)) and len(parts := list(parts_of(steps, division))) > 1:
+            for some, own in parts:
+                yield from split(sheet, some, x, labels | own)
+            return
+    yield steps, labels
+
+
+def parts_of(steps: Steps, division: Division) -> Iterator[tuple[Array, Labels]]:
+    shared = np.flatnonzero(division.group == _EVERYWHERE)
+    for places in sorted(members(division.group), key=lambda places: places[0]):
+        if (group := division.group[places[0]]) != _EVERYWHERE:
+            rows = steps.rows[np.union1d(places, shared) if len(shared) else places]
+            yield rows, {} if group == _NOWHERE else division.labels[group]
+
+
+def by_column(sheet: Sheet, steps: Steps, name: str, joined: Array | None = None) -> Division:
+    """Divide rows by their cells. `joined` maps the code of each value, and last of none, to its group."""
+    codes, values = sheet.codes(name, steps.rows)
+    codes = np.where(codes < 0, len(values), codes)
+    group = codes if joined is None else joined[codes]
+    lacks = (codes == len(values)) & ~steps.has_lead
+    if lacks.any():
+        found = _anchors(sheet, steps, steps.has_lead, group)
+        # While trials log at once, the row before tells nothing, unless the same process wrote it.
+        keys = combined(steps.log, steps.rank, sheet.codes("pid", steps.rows)[0])[steps.has_lead]
+        switches = np.nansum(moves(group[steps.has_lead], keys) != 0) - (keys.max(initial=-1) + 1)
+        if switches > 2 * len(values) * len(np.unique(steps.rank)):
+            found = np.where(steps.log == steps.log[found], -1, found)
+        group = np.where(lacks, np.where(found < 0, _NOWHERE, group[found]), group)
+    return Division(group, [{sheet.spelling(name): value} for value in values] + [{}])
+
+
+def _anchors(sheet: Sheet, steps: Steps, anchor: Array, group: Array) -> Array:
+    return from_other_logs(sheet, steps, neighbours(sheet, steps, anchor), group)
+
+
+def _by_best_column(sheet: Sheet, steps: Steps) -> Division | None:
+    """Divide by the column that leaves the fewest steps twice, if its values look like runs."""
+    marked = steps.has_lead & ~np.isnan(steps.step)
+    step, rank, rows = steps.step[marked], steps.rank[marked], steps.rows[marked]
+    goes_back = steps.counts and bool((moves(step, rank) <= 0).any())
+    kinds = rows[np.unique(sheet.kind[rows], return_index=True)[1]] if goes_back else rows[:1]
+    names = list(dict.fromkeys(name for row in kinds for name in sheet.names_in(row)))
+    if len(sheet.numbers("rank")) and (rank < 0).all():
+        names.append(sheet.spelling("rank"))
+    firsts = rows[step == step.min(initial=np.inf)]
+    candidates = [
+        name
+        for name in names
+        if names_a_run(name)
+        or (goes_back and _may_be_a_setting(sheet, name, names))
+        or (is_hyperparameter(name) and len(firsts) > 1 and len(sheet.codes(name, firsts)[1]) > 1)
+    ]
+    found = {
+        name: joined for name in candidates if (joined := _runs_by(sheet, steps, marked, name)) is not None
+    }
+    groups = {name: joined[sheet.codes(name, rows)[0]] for name, joined in found.items()}
+    if not groups:
+        return None
+    before = clashes(step, rank)
+    left = {name: clashes(step, combined(rank, group)) for name, group in groups.items()}
+    # Noise in a column of few values also removes repeats, but not nearly all of them.
+    is_clean = 5 * (moves(step, combined(rank, *groups.values())) <= 0).sum() <= len(step)
+    helpful = [
+        name
+        for name in groups
+        if names_a_run(name)
+        or is_hyperparameter(name)
+        or (left[name] < before and (is_clean or not len(sheet.numbers(name))))
+    ]
+    if not helpful:
+        return None
+    best = min(helpful, key=lambda name: (left[name], len(set(found[name])), not names_a_run(name)))
+    return by_column(sheet, steps, best, found[best])
+
+
+def _may_be_a_setting(sheet: Sheet, name: str, names: list[str]) -> bool:
+    """Whether a column may tell runs apart. A loss does not, nor the only metric that there is."""
+    if direction(name) is not None or _PART_OF_A_STEP.search(name):
+        return False
+    return not len(sheet.numbers(name)) or any(len(sheet.numbers(other)) for other in names if other != name)
+
+
+def _runs_by(sheet: Sheet, steps: Steps, marked: Array, name: str) -> Array | None:
+    """Map the code of each value of a column, and last of none, to its run. None if they are no runs."""
+    codes, values = sheet.codes(name, steps.rows)
+    joined, own, step = np.arange(len(values) + 1), codes[marked], steps.step[marked]
+    if names_a_run(name) and not name.lower().startswith("run"):  # a run's id may change at a resume
+        is_shared = name.lower() != "split" or len(np.unique(own)) > 1
+        return joined if is_shared and len(np.unique(np.append(codes[codes >= 0], own))) > 1 else None
+    is_text = names_a_run(name) or not len(sheet.numbers(name)) or name == "pid"
+    count = len(np.unique(own))
+    if count < 2 or (2 * count > len(own) and np.ptp(step) and not is_text and count > 20):
+        return None
+    series = series_of(own, step)
+    if not steps.counts or all(one.is_from_scratch for one in series):
+        return joined
+    if not is_text:  # a schedule also takes new values in mid-run
+        return None
+    heads = chains(series)
+    # A value may also begin in mid-run beside another, as `val` does beside `train`. Then the step often
+    # repeats or goes back where the value changes, which it does not for a mere label.
+    switches = np.nan_to_num(moves(own, steps.rank[marked])) != 0
+    turns = switches & (moves(step, steps.rank[marked]) <= 0) & (step > step.min())
+    is_beside = any(
+        head == one.code and not one.is_from_scratch for one, head in zip(series, heads, strict=True)
+    )
+    if is_beside and 4 * turns.sum() < switches.sum() and not names_a_run(name):
+        return None
+    joined[[one.code for one in series]] = joined[heads]
+    return joined if len(set(heads)) > 1 else None
+
+
+def _by_file(sheet: Sheet, steps: Steps) -> Division | None:
+    if (group := file_groups(sheet, steps)) is None:
+        return None
+    found = _anchors(sheet, steps, steps.has_lead, group)
+    return Division(np.where(found < 0, _NOWHERE, group[found]), [{}] * (group.max() + 1))
+
+
+def _by_process(sheet: Sheet, steps: Steps) -> Division | None:
+    """Divide by `job`, or by `pid` where all processes are rank 0, if several of them log at once."""
+    marked = steps.has_lead & ~np.isnan(steps.step)
+    for name in "job", "pid":
+        if len(sheet.column(name)) and (name == "job" or steps.rank.max() == 0):
+            own = sheet.codes(name, steps.rows[marked])[0]
+            is_at_once = changes(own).sum() > len(np.unique(own))
+            step, rank = steps.step[marked], steps.rank[marked]
+            helps = is_at_once and clashes(step, combined(rank, own)) < clashes(step, rank)
+            if helps and (joined := _runs_by(sheet, steps, marked, name)) is not None:
+                return by_column(sheet, steps, name, joined)
+    return None
+
+
+def _by_validation(sheet: Sheet, steps: Steps) -> Division | None:
+    """Divide rows without the lead that repeat their steps for each `dataset` or file. All share the rest."""
+    others = np.flatnonzero(~steps.has_lead & ~np.isnan(steps.step))
+    kinds = sorted(members(combined(sheet.kind[steps.rows[others]])), key=len, reverse=True)
+    for places in (others[some] for some in kinds[:_MOST_KINDS]):
+        rows, step, rank = steps.rows[places], steps.step[places], steps.rank[places]
+        divisions = []
+        if 3 * (moves(step, rank) == 0).sum() >= len(rows):
+            for name in sheet.names_in(rows[0]):
+                if (names_a_run(name) or not len(sheet.numbers(name))) and not is_place(name):
+                    codes, values = sheet.codes(name, rows)
+                    divisions.append((codes, [{name: value} for value in values]))
+        if len(np.unique(steps.log[steps.has_lead])) <= len(np.unique(steps.rank[steps.has_lead])):
+            codes = combined(steps.log[places])
+            divisions.append((codes, [{"file": name_of(sheet, rows[some[0]])} for some in members(codes)]))
+        for codes, labels in divisions:
+            is_few = 2 * len(labels) <= len(rows) or not np.ptp(step)
+            if (
+                len(labels) > 1
+                and is_few
+                and 3 * (clashes(step, rank) - clashes(step, combined(rank, codes))) >= len(rows)
+            ):
+                group = np.full(len(steps.rows), _EVERYWHERE)
+                group[places] = codes
+                return Division(group, labels)
+    return None
+
+
+def _by_own_step(sheet: Sheet, steps: Steps) -> Division | None:
+    """Set apart each log whose rows have no step of the others, and no time or epoch that gives them one."""
+    stepless = np.isnan(steps.step)
+    if not stepless.any() or is_timed(sheet, steps.rows):
+        return None
+    has_epoch = sheet.find(sheet.numbers("epoch"), steps.rows)[0]
+    is_placed = ~stepless | (has_epoch & has_epoch[steps.is_progress].any())
+    is_apart = ~np.isin(steps.log, steps.log[is_placed]) & (np.bincount(steps.log)[steps.log] > 1)
+    return Division(np.where(is_apart, steps.log + 1, 0), [{}] * (steps.log.max() + 2))
