@@ -10,15 +10,25 @@ from typing import NoReturn
 from loghandlers.cli.terminal import accept_any_text, printable
 
 # Each is a module of this package, with a docstring, EXAMPLES, add_arguments(parser) and run(args).
-COMMANDS = ("cat", "merge", "remove", "check", "follow", "summary", "compare", "plot", "demo")
+COMMANDS = ("cat", "merge", "remove", "check", "follow", "summary", "compare", "plot", "watch", "demo")
 
 _EXAMPLES = """\
 loghandlers demo run
+loghandlers watch run
 loghandlers cat run/metrics.csv --follow
 loghandlers merge 'results/node*.csv' -o results.csv
 loghandlers merge --help
 """
-_TEXT_OPTIONS = ("by", "columns", "max", "min", "where", "x", "y")  # they name columns or cells, not paths
+_TEXT_OPTIONS = (
+    "by",
+    "columns",
+    "max",
+    "mean_over",
+    "min",
+    "where",
+    "x",
+    "y",
+)  # they name columns or cells, not paths
 _FAILED = 2
 _INTERRUPTED = 130  # as a shell reports death by SIGINT
 _PIPE_CLOSED = 141  # and by SIGPIPE

@@ -1,0 +1,1 @@
+"""Describe a figure once (`chart`, `compose`), and draw it as an `image`, a `page` or in the `terminal`."""

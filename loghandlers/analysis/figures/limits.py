@@ -1,0 +1,83 @@
+"""Fit each panel's y axis to the healthy lines, so that one diverged run does not flatten the others.
+
+A line is unhealthy if it has blown up, or if it is a loss that ends far above where most lines begin.
+A run whose loss is unhealthy is left out of every axis. A score that is high is never cut off.
+"""
+
+import statistics
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from loghandlers.analysis.figures.chart import Array, Line, Panel
+from loghandlers.analysis.figures.order import is_schedule
+from loghandlers.analysis.metrics import direction
+
+_BLOWN_UP = 1000  # times its usual size, for any metric
+_HIGH_LOSS = 10  # times its usual size
+_LARGEST = 1e300  # the span of an axis, with its margins, must stay finite
+_MARGIN = 0.05
+
+
+def fitted_panels(lines: Mapping[str, Sequence[Line]], log: bool) -> list[Panel]:
+    """Make a panel of each metric's lines. With `log`, an axis with a positive value is logarithmic."""
+    bounds = {metric: _bounds(metric, some) for metric, some in lines.items()}
+    unhealthy = {
+        metric: {line.key for line in some if not _ends_within(line, *bounds[metric])}
+        for metric, some in lines.items()
+    }
+    diverged = {key for metric, keys in unhealthy.items() if direction(metric) is False for key in keys}
+    return [
+        _fitted(metric, some, bounds[metric], diverged | unhealthy[metric], log)
+        for metric, some in lines.items()
+    ]
+
+
+def _bounds(metric: str, lines: Sequence[Line]) -> tuple[float, float]:
+    """Return the least and the greatest value that a healthy line could have."""
+    is_loss, is_score = direction(metric) is False, direction(metric) is True
+    sizes = [size for line in lines if len(size := np.abs(line.points.y[np.abs(line.points.y) > 0]))]
+    if not sizes or is_schedule(metric):
+        return -_LARGEST, _LARGEST
+    # A loss can blow up within a few steps, whereas a counter or a reward rises from almost nothing.
+    starts = [float(size[0] if is_loss else np.median(size[: len(size) // 10 + 1])) for size in sizes]
+    steady = [size for size, start in zip(sizes, starts, strict=True) if size[-1] <= _BLOWN_UP * start]
+    falling = [size for size in steady if is_loss and size[-1] <= size[0]]
+    levels = [float(max(size[0], np.quantile(size, 0.95, method="lower"))) for size in falling or steady]
+    usual = statistics.median_low(levels) if levels else min(starts)
+    top = np.inf if is_score else usual * (_HIGH_LOSS if is_loss and levels else _BLOWN_UP)
+    return max(-usual * _BLOWN_UP, -_LARGEST), min(top, _LARGEST)
+
+
+def _ends_within(line: Line, low: float, high: float) -> bool:
+    return bool(low <= line.points.y[-1] <= high)
+
+
+def _fitted(
+    metric: str, lines: Sequence[Line], bounds: tuple[float, float], unhealthy: Collection[int], log: bool
+) -> Panel:
+    values = _values_within(lines, *bounds)
+    healthy = _values_within([line for line in lines if line.key not in unhealthy], *bounds)
+    if not len(values):
+        return Panel(metric, lines, 0, 1, is_log=False)
+    if direction(metric) is True and len(healthy):
+        healthy = np.append(healthy, values.max())  # a run may have been the best before it diverged
+    if not (log and (values > 0).any()):
+        return Panel(metric, lines, *_ends(values, healthy), is_log=False)
+    exponents = np.clip(_ends(np.log10(values[values > 0]), np.log10(healthy[healthy > 0])), -305, 305)
+    return Panel(metric, lines, float(10 ** exponents[0]), float(10 ** exponents[1]), is_log=True)
+
+
+def _ends(values: Array, healthy: Array) -> tuple[float, float]:
+    """Return the ends of an axis. It holds all values if the healthy ones then still fill half of it."""
+    shown = healthy if len(healthy) and np.ptp(values) > 2 * np.ptp(healthy) else values
+    low, high = float(shown.min()), float(shown.max())
+    margin = max(_MARGIN * (high - low), 1e-12 * abs(high)) if low < high else _MARGIN * (abs(high) or 1)
+    return low - margin, high + margin
+
+
+def _values_within(lines: Sequence[Line], low: float, high: float) -> Array:
+    parts = [points.y for line in lines for points in (line.points, *line.faint)]
+    parts += [edge for line in lines if line.band for edge in (line.band.low, line.band.high)]
+    values = np.concatenate([[], *parts])
+    return values[(low <= values) & (values <= high)]

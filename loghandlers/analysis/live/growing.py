@@ -1,0 +1,92 @@
+"""Read a log once as any reader does, and after that only what is appended to it."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from loghandlers.formats.csv import Rows
+from loghandlers.formats.options import ReadOptions
+from loghandlers.fs import mounts
+from loghandlers.fs.files import Descriptor
+from loghandlers.fs.streams import Content, is_gzip, stream_of
+from loghandlers.reading.formats import format_of
+from loghandlers.reading.tables import Batch, Reader, batches_from, batches_in, open_reader, spilled_batches
+from loghandlers.store.snapshot import Snapshot
+
+_EDGE_BYTES = 1024
+
+
+class Rewritten(Exception):
+    """The log has changed other than by growing, so it must be read anew."""
+
+
+class _Mark(NamedTuple):
+    """What shows whether a file still begins with the bytes that were read."""
+
+    inode: int
+    size: int
+    edges: bytes  # its first and its last bytes
+
+
+class GrowingLog:
+    """One log. No file stays open between calls, since a sweep may have more logs than a process may open.
+
+    Unlike `RowFollower`, it notices that rows have gone, as they do when a run is deleted and started again.
+    """
+
+    def __init__(self, path: str, options: ReadOptions) -> None:
+        self._path = path
+        self._options = options
+        self._is_remote = not mounts.mount_of(os.path.dirname(os.path.abspath(path))).local
+        self._mark: _Mark | None = None  # None if the log has only rotated files or spills
+        self._reader: Reader | None = None  # None if it could not go on where it stopped
+        self.spilled: list[Batch] = []  # rows that `read_all` found waiting to be appended
+
+    def read_all(self) -> Iterator[Batch]:
+        with Snapshot(self._path) as snapshot:
+            format, batch = format_of(self._path, self._options), None
+            for part in snapshot.parts():
+                content = snapshot.open_content if part.path == snapshot.paths.data else None
+                if content and not is_gzip(content):
+                    self._reader = open_reader(part.path, part.stream, format, cut=part.cut)
+                    batches = batches_from(part.path, self._reader)
+                else:
+                    batches = batches_in(part, format)
+                for batch in batches:
+                    yield batch
+                if content:
+                    self._stop_at(snapshot.data_files()[-1], content.size, has_rows=batch is not None)
+            names = batch.records.names if batch and isinstance(batch.records, Rows) else []
+            self.spilled = list(spilled_batches(snapshot, names))
+
+    def read_new(self) -> list[Batch]:
+        """Return the rows that were appended since the last call, or raise `Rewritten`."""
+        try:
+            file = Descriptor(self._path, fresh=self._is_remote)
+        except FileNotFoundError:
+            if self._mark:
+                raise Rewritten from None
+            return []
+        with file:
+            if not self._mark or _mark_of(file, self._mark.size) != self._mark:
+                raise Rewritten
+            if (size := file.size()) == self._mark.size:
+                return []
+            if not self._reader:
+                raise Rewritten
+            batches = list(batches_from(self._path, self._reader, stream_of(Content(size, file.read))))
+            self._stop_at(file, size, has_rows=True)
+        if batches:
+            self.spilled = []  # a writer replays them before it appends
+        return batches
+
+    def _stop_at(self, file: Descriptor, size: int, *, has_rows: bool) -> None:
+        """Remember the file. A header with no rows, or a last row with no line end, may yet grow longer."""
+        self._mark = _mark_of(file, size)
+        if self._reader and not (has_rows and (self._reader.offset == size or self._reader.is_torn)):
+            self._reader = None
+
+
+def _mark_of(file: Descriptor, size: int) -> _Mark:
+    length = min(size, _EDGE_BYTES)
+    return _Mark(os.fstat(file.fd).st_ino, size, file.read(length, 0) + file.read(length, size - length))
