@@ -58,7 +58,7 @@ class CommonOptions(StorageOptions, total=False):
     backupCount: int
     use_gzip: bool
     chmod: int | str | None
-    owner: Sequence[str] | None
+    owner: Sequence[str | int] | str | None
     umask: int | str | None
     lock_file_directory: StrPath | None
     context: Sequence[str] | None

@@ -185,7 +185,7 @@ class _Injector:
 
     def _wrap(self, name, real):
         def call(*args, **options):
-            if _lifted or (name in _WRITES and args[0] in (1, 2)):
+            if _lifted or (name in _WRITES and args[0] in (1, 2)) or _is_about_status(args):
                 return real(*args, **options)
             if self._full and _needs_space(name, args):
                 raise _error(errno.ENOSPC, args)
@@ -221,6 +221,11 @@ class _Injector:
         if name == "close":  # the descriptor is gone even if this fails
             real(*args)
         raise _error(errno.EIO if fault == EIO else errno.ENOSPC, args)
+
+
+def _is_about_status(args):
+    """Whether the call names a status file. Those are no part of a log, and have tests of their own."""
+    return any(isinstance(path, str) and "/.status" in path for path in args)
 
 
 def _needs_space(name, args):

@@ -117,6 +117,7 @@ def litter(kind, folder):
     data = set(audit.data_files(kind, folder))
     lasting = re.compile(r"\.__.*\.lock|\..*\.(note|state|ledger|guard|torn)")
     found = (path for path in folder.rglob("*") if path.is_file() or path.suffix == ".spill")
+    found = (path for path in found if ".status" not in path.parts)
     return [path.name for path in found if path not in data and not lasting.fullmatch(path.name)]
 
 

@@ -40,7 +40,7 @@ class ConcurrentRotatingFileHandler(DropIn, _Original):
         debug: bool = False,
         delay: bool | None = None,
         use_gzip: bool = False,
-        owner: Sequence[str] | None = None,
+        owner: Sequence[str | int] | str | None = None,
         chmod: int | str | None = None,
         umask: int | str | None = None,
         newline: str | None = None,

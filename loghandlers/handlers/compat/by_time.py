@@ -58,7 +58,7 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
         errors: str | None = None,
         maxBytes: int | str | None = 0,
         use_gzip: bool = False,
-        owner: Sequence[str] | None = None,
+        owner: Sequence[str | int] | str | None = None,
         chmod: int | str | None = None,
         umask: int | str | None = None,
         newline: str | None = None,
