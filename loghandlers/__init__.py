@@ -26,6 +26,7 @@ __all__ = [
     "TraceEventHandler",
     "as_extra",
     "check",
+    "compare",
     "contextualize",
     "follow_trace",
     "getLogger",
@@ -40,7 +41,7 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from loghandlers.analysis.api import plot, read_curves, read_frame
+    from loghandlers.analysis.api import compare, plot, read_curves, read_frame
     from loghandlers.handlers.follow_trace import follow_trace
     from loghandlers.operations.check import check
     from loghandlers.operations.merge_rows import merge_rows
@@ -51,6 +52,7 @@ if _typing.TYPE_CHECKING:
 else:
     _MODULES = {
         "check": "operations.check",
+        "compare": "analysis.api",
         "follow_trace": "handlers.follow_trace",
         "merge_rows": "operations.merge_rows",
         "merge_traces": "operations.merge_traces",

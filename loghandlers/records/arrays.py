@@ -22,6 +22,10 @@ def is_array(value: object) -> bool:
     return (hasattr(value, "shape") and hasattr(value, "dtype")) or _is_arrow(value)
 
 
+def may_hold_structures(array: Any) -> bool:
+    return _is_arrow(array) or getattr(array.dtype, "kind", "") == "O"
+
+
 def summary_if_large(array: Any) -> str | None:
     """Return the shape and type of an array that has too many elements to write."""
     if hasattr(array, "shape"):

@@ -30,6 +30,7 @@ def with_mapping(record: logging.LogRecord, reporter: Reporter) -> logging.LogRe
     if not (isinstance(text, str) and find(text)):
         return record
     clone: logging.LogRecord = shallow_copy(record)
+    clone.__dict__.pop("message", None)  # the queue's second copy of the text
     line, _, traceback = text.partition("\n")
     if (mapping := _mapping_in(line)) is not None:
         clone.msg, clone.exc_text = mapping, traceback or record.exc_text

@@ -17,6 +17,7 @@ from loghandlers.records.origins import ORIGIN, origin
 from loghandlers.records.values import (
     SCALARS,
     TOO_LARGE,
+    EarlyConverter,
     Refusal,
     Row,
     plain_row,
@@ -69,7 +70,7 @@ def as_plain_data(row: Row) -> Row:
     if SCALARS.issuperset(map(type, row.values())) and len(row) <= MAX_COLUMNS:
         return row
     try:
-        return plain_row(row, _reporter)
+        return plain_row(row, _reporter, EarlyConverter)
     except RecordRefused as reason:
         return {"refused": Refusal(str(reason))}
 

@@ -11,20 +11,23 @@ from typing import Any
 
 from loghandlers.errors import RecordRefused
 from loghandlers.records.rows import ORDER, SCOPE, Factory, attributes_for, carried_by, row_of, shallow_copy
-from loghandlers.records.values import Row, plain_row
+from loghandlers.records.values import EarlyConverter, Row, plain_row
 from loghandlers.report import Reporter
 
 _values: ContextVar[Row] = ContextVar("loghandlers", default={})  # noqa: B039 (it is never changed in place)
 _factory: Factory | None = None
 _reporter = Reporter()
 
-current_values = _values.get
+
+def current_values() -> Row:
+    """Return the values of the `contextualize` blocks that this thread or task is in."""
+    return _values.get()
 
 
 def contextualize(**values: Any) -> AbstractContextManager[None]:
     """Add these values to each record and span that this thread or task logs within the `with` block."""
     try:
-        return _Scope(plain_row(values, _reporter))
+        return _Scope(plain_row(values, _reporter, EarlyConverter))
     except RecordRefused as reason:
         _reporter.warn_once(f"a call of contextualize adds nothing: {reason}")
         return _Scope({})

@@ -14,6 +14,7 @@ from typing import Any
 
 from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
+from loghandlers.records.arrays import may_hold_structures
 from loghandlers.records.rows import STANDARD, is_field, message_of, shallow_copy
 from loghandlers.records.values import SCALARS, Converter, Refusal, Row, plain_row
 from loghandlers.report import Reporter
@@ -83,7 +84,7 @@ class Secrets:
         if not isinstance(record.msg, str) and (pruned := pruner.value("", record.msg)) is not record.msg:
             clone.msg = pruned if isinstance(record.msg, Mapping) else str(pruned)
         if record.args and (pruned := pruner.value("", record.args)) is not record.args:
-            clone.args = _Arguments(pruned) if isinstance(pruned, dict) else tuple(pruned)
+            clone.args = _Arguments(pruned, record.args, self) if isinstance(pruned, dict) else tuple(pruned)
         message = message_of(clone)
         if (masked := _Pruner(reporter, self).value("", message)) is not message:
             clone.msg, clone.args = masked, ()
@@ -131,7 +132,7 @@ class _Pruner(Converter):
         return value if self._changes == changes else converted
 
     def _array(self, name: str, array: Any, depth: int) -> Any:
-        return array
+        return super()._array(name, array, depth) if may_hold_structures(array) else array
 
     def _leaf(self, name: str, value: Any, depth: int) -> Any:
         return value
@@ -140,8 +141,13 @@ class _Pruner(Converter):
 class _Arguments(dict[str, Any]):
     """A log call's mapping argument, from which keys were removed that the message may name."""
 
-    def __missing__(self, key: str) -> str:
-        return MASK
+    def __init__(self, kept: Row, original: Any, secrets: Secrets) -> None:
+        super().__init__(kept)
+        self._original, self._secrets = original, secrets
+
+    def __missing__(self, key: str) -> Any:
+        was_removed = key in self._original or self._secrets.excludes(key)
+        return MASK if was_removed else self._original[key]  # gunicorn's has a value for every key
 
     def __bool__(self) -> bool:
         return True  # or `getMessage` would leave the message unformatted

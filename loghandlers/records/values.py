@@ -52,13 +52,13 @@ class Rules(Protocol):
     def mask(self, text: str) -> str: ...
 
 
-def plain_row(row: Row, reporter: Reporter) -> Row:
+def plain_row(row: Row, reporter: Reporter, converter: "type[Converter] | None" = None) -> Row:
     """Return the row as plain data: the very same dict if it holds only scalars. May raise RecordRefused."""
     size = 0
     for value in row.values():
         if type(value) not in _SMALL:
             if type(value) is not str:
-                return _row_with_objects(row, reporter)
+                return _row_with_objects(row, reporter, converter or Converter)
             size += len(value)
     if size > MAX_RECORD_BYTES or len(row) > MAX_COLUMNS:  # before encoding: orjson crashes without memory
         refuse_too_many_keys(row)
@@ -66,7 +66,7 @@ def plain_row(row: Row, reporter: Reporter) -> Row:
     return row
 
 
-def _row_with_objects(row: Row, reporter: Reporter) -> Row:
+def _row_with_objects(row: Row, reporter: Reporter, converter: "type[Converter]") -> Row:
     """Convert a row. Most hold no objects but NumPy scalars and tensors of one element, which is faster."""
     plain, size = row.copy(), 0
     for key, value in row.items():
@@ -77,7 +77,7 @@ def _row_with_objects(row: Row, reporter: Reporter) -> Row:
             read = arrays.number_reader(kind)
             plain[key] = number = read(value) if read else None
             if number is None:
-                return Converter(reporter).row(row)
+                return converter(reporter).row(row)
     return plain if size <= MAX_RECORD_BYTES and len(row) <= MAX_COLUMNS else plain_row(plain, reporter)
 
 
@@ -195,6 +195,11 @@ class Converter:
         if isinstance(value, enum.Enum):
             return self._convert(name, value.value, depth)
         if isinstance(value, str | bytes | bytearray):
+            if len(value) > MAX_RECORD_BYTES:  # before it is copied
+                raise RecordRefused(TOO_LARGE)
+            if self._rules and not isinstance(value, str):  # no pattern would match its Base64
+                text = self._masked(value.decode(errors="surrogateescape"), self._rules)
+                value = text.encode(errors="surrogateescape")
             return self._leaf(name, value, depth)
         if isinstance(value, Mapping):
             return self._container(name, value, value, depth)
@@ -208,11 +213,6 @@ class Converter:
 
     def _leaf(self, name: str, value: Any, depth: int) -> Any:
         """Convert an object that has no parts."""
-        if isinstance(value, str | bytes | bytearray) and len(value) > MAX_RECORD_BYTES:  # before a copy
-            raise RecordRefused(TOO_LARGE)
-        if self._rules and isinstance(value, bytes | bytearray):  # no pattern would match its Base64
-            text = self._rules.mask(value.decode(errors="surrogateescape"))
-            value = text.encode(errors="surrogateescape")
         if hasattr(type(value), "compute") and hasattr(type(value), "update"):  # which may be a collective
             raise arrays.NotConverted("it is a metric; log the result of its `compute()`")
         return self._convert(name, _as_scalar(value), depth)
@@ -292,6 +292,13 @@ class Converter:
             raise RecordRefused(
                 f"it has over {_MOST_VALUES:,} values, the most that a record of 16 MiB may hold"
             )
+
+
+class EarlyConverter(Converter):
+    """Converts within a log call, so that a queue can carry the row. Bytes wait for a handler's `redact`."""
+
+    def _leaf(self, name: str, value: Any, depth: int) -> Any:
+        return bytes(value) if isinstance(value, bytes | bytearray) else super()._leaf(name, value, depth)
 
 
 class JSONConverter(Converter):

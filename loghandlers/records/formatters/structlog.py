@@ -1,6 +1,7 @@
 """Let structlog's ProcessorFormatter decide a record's fields: the event dict that its renderer would get."""
 
 import logging
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,8 +25,10 @@ class StructlogAdapter(Adapter):
     def text(self, record: logging.LogRecord) -> str:
         clone = shallow_copy(self.formatter)
         if not self._secrets.is_empty:
+            # A console renderer's own traceback shows local variables, in colours that break up a match.
+            plain_traceback = sys.modules["structlog.processors"].format_exc_info
             *processors, renderer = clone.processors
-            clone.processors = [*processors, self._without_secrets, renderer]
+            clone.processors = [*processors, plain_traceback, self._without_secrets, renderer]
         return str(clone.format(without_attributes(record)))
 
     def fields(self, record: logging.LogRecord) -> tuple[Row, str]:
