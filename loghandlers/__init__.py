@@ -41,7 +41,8 @@ __all__ = [
 ]
 
 if _typing.TYPE_CHECKING:
-    from loghandlers.analysis.api import compare, plot, read_curves, read_frame
+    from loghandlers.analysis.api import compare, read_curves, read_frame
+    from loghandlers.analysis.plot import plot
     from loghandlers.handlers.follow_trace import follow_trace
     from loghandlers.operations.check import check
     from loghandlers.operations.merge_rows import merge_rows
@@ -56,7 +57,7 @@ else:
         "follow_trace": "handlers.follow_trace",
         "merge_rows": "operations.merge_rows",
         "merge_traces": "operations.merge_traces",
-        "plot": "analysis.api",
+        "plot": "analysis.plot",
         "read_curves": "analysis.api",
         "read_events": "reading.events",
         "read_frame": "analysis.api",
