@@ -6,7 +6,7 @@ from loghandlers.cli.options import add_read_options, read_options
 from loghandlers.cli.progress import progress
 from loghandlers.cli.terminal import printable
 from loghandlers.operations.merge_rows import find_sources, merge_batches
-from loghandlers.operations.merge_traces import merge_traces
+from loghandlers.operations.merge_traces import merge_events
 from loghandlers.operations.move_rows import preview_move
 from loghandlers.reading.discover import TABLE_EXTENSIONS, find_logs
 from loghandlers.reading.formats import holds_events
@@ -42,14 +42,8 @@ def run(args: argparse.Namespace) -> int:
         if args.columns:
             raise ValueError("--columns is for tables, and these are traces")
         with progress("merging", "events") as advance:
-            count = merge_traces(
-                args.sources,
-                args.output,
-                start=args.start,
-                end=args.end,
-                overwrite=args.overwrite,
-                encoding=args.encoding,
-                _advance=advance,
+            count = merge_events(
+                args.sources, args.output, args.start, args.end, args.overwrite, options, advance
             )
         unit = "event"
     else:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from loghandlers.errors import MAX_RECORD_BYTES
 from loghandlers.formats.options import ReadOptions
-from loghandlers.fs.streams import Content
+from loghandlers.fs.streams import NO_CONTENT, Content
 from loghandlers.report import Reporter
 
 # Entries wait in spills as JSON, so a tuple may come back as a list. Their shapes are a stored format.
@@ -53,8 +53,8 @@ class Layout(ABC):
         """Return the part of the entry that needs no `rewrite`, or None if there is no such part."""
         return None
 
-    def successor(self) -> "Layout":
-        """Return a blank layout for the file that follows this one after a rotation."""
+    def successor(self, content: Content = NO_CONTENT) -> "Layout":
+        """Return a blank layout for the next file after a rotation. `content` is that of the closed one."""
         return self
 
 

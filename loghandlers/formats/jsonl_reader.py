@@ -52,6 +52,12 @@ class Lines(NamedTuple):
         lines = enumerate(self.text.split("\n")[:-1])
         return self._replace(text="".join(f"{line}\n" for index, line in lines if index not in indices))
 
+    def halves(self) -> tuple["Lines", "Lines"]:
+        count = self.text.count("\n") // 2
+        rest = self.text.split("\n", count)[-1]
+        first = self._replace(text=self.text.removesuffix(rest))
+        return first, self._replace(text=rest, line=self.line + count)
+
     def to_bytes(self) -> bytes:
         return to_bytes(self.text.replace("\n", self.line_end), self.encoding)
 

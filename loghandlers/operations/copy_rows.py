@@ -13,9 +13,10 @@ from loghandlers.fs.permissions import Permissions
 from loghandlers.fs.streams import Content
 from loghandlers.operations.merge_target import MergeTarget
 from loghandlers.operations.targets import entries_for
+from loghandlers.reading.columns import columns_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.snapshots import first_looks
-from loghandlers.reading.tables import Watcher, batches_of, column_names, gzipped, table_snapshots
+from loghandlers.reading.tables import Watcher, batches_of, gzipped, table_snapshots
 from loghandlers.store.paths import LogPaths, temporary_path
 
 
@@ -27,7 +28,7 @@ def copy_rows(
     options: ReadOptions,
     watch: Watcher,
 ) -> int:
-    draft, count = _Draft(target.paths, format), 0
+    draft, count = _Draft(target.paths, target.permissions, format), 0
     try:
         if isinstance(format, CSVFormat):  # headers first: widening costs little while there are no rows
             _add_columns(draft, logs, options)
@@ -48,15 +49,15 @@ def copy_rows(
 def _add_columns(draft: "_Draft", logs: list[str], options: ReadOptions) -> None:
     for snapshot in first_looks(logs):
         with snapshot, errors_in(snapshot.paths.data):
-            format = format_of(snapshot.paths.data, options)
-            if isinstance(format, CSVFormat) and (names := column_names(snapshot, format)):
+            if names := columns_of(snapshot, format_of(snapshot.paths.data, options)):
                 draft.widen(dict.fromkeys(names))
 
 
 class _Draft:
     """The target while it is written, under a temporary name."""
 
-    def __init__(self, paths: LogPaths, format: Format) -> None:
+    def __init__(self, paths: LogPaths, permissions: Permissions, format: Format) -> None:
+        self._permissions = permissions
         self._paths = paths
         self._layout = format.blank()
         self.path = ""
@@ -95,7 +96,7 @@ class _Draft:
 
     def _rewrite(self, chunks: Iterable[bytes]) -> None:
         path = temporary_path(self._paths)
-        self._size: int = files.write_new(path, chunks, Permissions().or_like(self._paths.data))
+        self._size: int = files.write_new(path, chunks, self._permissions)
         self.discard()
         self.path = path
         self._file: Descriptor = Descriptor(path, os.O_RDWR)

@@ -2,14 +2,17 @@
 
 import errno
 import os
+import stat
+from contextlib import suppress
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Format
 from loghandlers.fs import files
+from loghandlers.fs.listings import Listings
 from loghandlers.fs.permissions import Permissions
 from loghandlers.reading.discover import StrPath, find_logs
 from loghandlers.store.exclusive import exclusive
-from loghandlers.store.paths import LogPaths, refuse_url, remove_leftovers
+from loghandlers.store.paths import LogPaths, refuse_url, remove_leftovers, temporary_file
 from loghandlers.store.rotation.backups import list_backups
 from loghandlers.store.rotation.membership import claims, keep
 
@@ -24,6 +27,15 @@ def check_target(target: StrPath, logs: list[str]) -> None:
     for log in logs:
         if claims(LogPaths(log), path):
             raise LogFileError(f"the target is part of the source {log}; choose another name", path)
+
+
+def create_like(path: str, sources: list[str]) -> None:
+    """Create an empty file that is no more open than any source, nor than the umask allows, as `cp` does."""
+    mode = 0o666
+    for source in sources:
+        with suppress(FileNotFoundError):
+            mode &= os.stat(source).st_mode | 0o600
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, mode))
 
 
 class MergeTarget:
@@ -43,10 +55,11 @@ class MergeTarget:
         exists = os.path.lexists(paths.data)
         if exists and not overwrite:
             raise self._taken()
-        named = map(os.path.realpath, find_logs(sources, missing_ok=True) if exists else ())
-        self._is_a_source = os.path.realpath(paths.data) in named
+        logs = find_logs(sources, missing_ok=True)
+        self._is_a_source = exists and os.path.realpath(paths.data) in map(os.path.realpath, logs)
         Permissions().make_folder(paths.folder)
         remove_leftovers(paths)
+        self.permissions = Permissions().or_like(paths.data) if exists else self._permissions_like(logs)
 
     def publish(self, finished: str) -> None:
         path = self.paths.data
@@ -57,6 +70,13 @@ class MergeTarget:
                 log.overwrite(finished)
         elif not files.take_name(finished, path):
             raise self._taken()
+
+    def _permissions_like(self, logs: list[str]) -> Permissions:
+        listings = Listings()
+        rotated = [backup.path() for log in logs for backup in list_backups(LogPaths(log, listings))]
+        with temporary_file(self.paths) as model:
+            create_like(model, logs + rotated)
+            return Permissions(stat.S_IMODE(os.stat(model).st_mode))
 
     def _taken(self) -> OSError:
         remedy = "it exists; name another target, or ask for `overwrite` to replace it"

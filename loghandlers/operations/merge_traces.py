@@ -33,7 +33,6 @@ def merge_traces(
     end: When = None,
     overwrite: bool = False,
     encoding: str | None = None,
-    _advance: Callable[[int], object] = lambda count: None,
 ) -> int:
     """Write the events of traces and timelines to `target` as one trace, and return their number.
 
@@ -41,15 +40,28 @@ def merge_traces(
     text, or seconds from the first event. `target` appears whole or not at all, compressed if it ends in .gz.
     `encoding` is that of the sources, if it is not UTF-8.
     """
+    return merge_events(sources, target, start, end, overwrite, ReadOptions(encoding), lambda count: None)
+
+
+def merge_events(
+    sources: Sources,
+    target: StrPath,
+    start: When,
+    end: When,
+    overwrite: bool,
+    options: ReadOptions,
+    advance: Callable[[int], object],
+) -> int:
+    """Do `merge_traces`, and call `advance` with each count of events that is written."""
     moments = parse_moment("start", start), parse_moment("end", end)
-    reporter, options = Reporter(), ReadOptions(encoding)
+    reporter = Reporter()
     named = as_paths(sources)
     logs = find_traces(named, exclude=target)
     check_target(target, logs)
     if not logs:
         raise LogFileError("there is no source but the target itself", os.fspath(target))
     output = MergeTarget(target, TraceFormat(Reporter(os.fspath(target))), named, overwrite)
-    with writing(output.paths, output.publish) as write:
+    with writing(output.paths, output.permissions, output.publish) as write:
         scanned = [
             _scan(snapshot, label, options, reporter)
             for snapshot, label in zip(snapshots_of(logs), labels_of(logs), strict=True)
@@ -73,7 +85,7 @@ def merge_traces(
                     number, source.group_of(lane, tracks, is_unique), lane, tracks.lane_details(lane), events
                 )
                 count += len(events)
-                _advance(len(events))
+                advance(len(events))
         merged.close()
     if not count and any(moments):
         reporter.warn_once(

@@ -3,7 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from loghandlers.errors import LogFileError, RecordRefused, errors_in
 from loghandlers.formats.base import Format, Layout
@@ -12,8 +12,10 @@ from loghandlers.formats.options import ReadOptions
 from loghandlers.fs import files
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import NO_CONTENT, Content, frozen, unpacked
+from loghandlers.operations.merge_target import create_like
 from loghandlers.operations.targets import entries_for, format_to_append_in
 from loghandlers.reading.formats import format_of
+from loghandlers.reading.late_cells import refuse_late_cells
 from loghandlers.reading.snapshots import snapshots_of
 from loghandlers.reading.tables import Watcher, batches_in, batches_of
 from loghandlers.store import move
@@ -32,16 +34,26 @@ _GUESSES = {  # those after which a source's file is kept
 }
 
 
+class _SourceIsBusy(Exception):
+    """A source's lock did not come quickly. Its holder may be a move that waits for our target."""
+
+
 def move_rows(logs: list[str], target: str, options: ReadOptions, watch: Watcher, lock_timeout: float) -> int:
-    """Move the logs' rows. Lock the target first, as JADE does, and each source only to stage it."""
+    """Move the logs' rows. Lock the target first, as JADE does, and each source only to stage it.
+
+    No long wait for another lock is made while the target is locked, so moves cannot block each other.
+    """
     count, waiting = 0, deque(logs)
     while waiting:
-        with _recovered(target, format_to_append_in(target, logs[0]), lock_timeout) as log:
-            while waiting and (staged := _stage(waiting[0], log, options, lock_timeout)) is not None:
-                count += _deliver(waiting.popleft(), staged, log, watch)
+        try:
+            with _recovered(target, format_to_append_in(target, logs[0]), lock_timeout) as log:
+                while waiting and (staged := _stage(waiting[0], log, options, lock_timeout)) is not None:
+                    count += _deliver(waiting.popleft(), staged, log, watch)
+        except _SourceIsBusy:
+            with exclusive(waiting[0], format_of(waiting[0], options), lock_timeout):
+                continue
         if not waiting:
             break
-        # Our target is unlocked before that of the unfinished move is locked.
         if move.target_of(LogPaths(waiting[0])) == os.path.realpath(target):  # but with other options
             count += finish_move(waiting[0], lock_timeout, watch)
         else:
@@ -87,7 +99,14 @@ def _stage(
     source: str, target: SharedFile, options: ReadOptions, lock_timeout: float
 ) -> list[StagedFile] | None:
     """Stage the source's files. Return None if a different move of it is under way."""
-    with exclusive(source, format_of(source, options), lock_timeout) as log:
+    patience = min(lock_timeout, 0.5 + os.urandom(1)[0] / 256)  # of two opposite moves, one gives way first
+    with ExitStack() as stack:
+        try:
+            log = stack.enter_context(exclusive(source, format_of(source, options), patience))
+        except TimeoutError:
+            if patience == lock_timeout:
+                raise
+            raise _SourceIsBusy from None
         stated = log.format.read_options.stated()
         under_way = move.target_of(log.paths), move.options_of(log.paths)
         if under_way[0] and under_way != (os.path.realpath(target.paths.data), stated):
@@ -105,6 +124,7 @@ def _check_rows(
     """Raise any error that delivering the rows would raise. Return the next layout, and the count."""
     count = 0
     with source, errors_in(source.paths.data):
+        refuse_late_cells(source.paths)
         for batch in batches_of(source, format):
             for entry, rows in entries_for(target_format, batch):
                 try:
@@ -124,6 +144,9 @@ def _remove_hidden_files(source: SharedFile) -> None:
 
 def _deliver(source: str, staged: list[StagedFile], target: SharedFile, watch: Watcher) -> int:
     count, options = 0, ReadOptions(**move.options_of(LogPaths(source)))
+    if staged and not os.path.exists(target.paths.data):
+        create_like(target.paths.data, [file.path for file in staged])
+        target.recover()
     for staged_file in staged:
         moved, format = staged_file.moved, format_of(source, options)
         with Descriptor(staged_file.path) as file:

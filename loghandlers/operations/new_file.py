@@ -20,14 +20,16 @@ def new_file(target: StrPath) -> AbstractContextManager[Write]:
     paths = LogPaths(target)
     Permissions().make_folder(paths.folder)
     remove_leftovers(paths)
-    return writing(paths, lambda finished: files.replace(finished, paths.data))
+    return writing(
+        paths, Permissions().or_like(paths.data), lambda finished: files.replace(finished, paths.data)
+    )
 
 
 @contextmanager
-def writing(paths: LogPaths, publish: Callable[[str], None]) -> Iterator[Write]:
-    """Write a temporary file with the target's mode, then `publish` it. A target in .gz is compressed."""
+def writing(paths: LogPaths, permissions: Permissions, publish: Callable[[str], None]) -> Iterator[Write]:
+    """Write a temporary file, then `publish` it. A target in .gz is compressed."""
     with temporary_file(paths) as temporary:
-        files.write_new(temporary, [], Permissions().or_like(paths.data))
+        files.write_new(temporary, [], permissions)
         with open(temporary, "wb") as file:
             if paths.name.endswith(".gz"):
                 with gzip.GzipFile("", "wb", 6, file) as packed:

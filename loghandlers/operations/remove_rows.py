@@ -9,6 +9,7 @@ from loghandlers.fs.streams import Content, is_gzip, unpacked
 from loghandlers.operations.move_rows import finish_move
 from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import format_of
+from loghandlers.reading.late_cells import refuse_late_cells
 from loghandlers.reading.tables import Batch, Row, batches_from, batches_of, find_tables, gzipped, open_reader
 from loghandlers.store import move
 from loghandlers.store.exclusive import exclusive, recover_all
@@ -54,6 +55,7 @@ def _remove_from_log(path: str, where: Where, options: ReadOptions, lock_timeout
     with exclusive(path, format_of(path, options), lock_timeout) as log:
         if move.target_of(log.paths):
             return None
+        refuse_late_cells(log.paths)
         with Snapshot(path) as snapshot:
             for batch in batches_of(snapshot, log.format):
                 batch.row_count()  # a log that cannot be read stays unchanged

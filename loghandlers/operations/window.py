@@ -5,6 +5,8 @@ import math
 from contextlib import suppress
 from typing import NamedTuple
 
+from loghandlers.formats.dates import parse_date
+from loghandlers.formats.numbers import expect_number
 from loghandlers.formats.trace.events import EARLIEST_EPOCH_US
 
 When = dt.datetime | float | str | None
@@ -29,16 +31,18 @@ class Window(NamedTuple):
 def parse_moment(name: str, value: When) -> Moment | None:
     if value is None:
         return None
-    with suppress(ValueError, TypeError, OverflowError):
-        ns = round(float(value) * 1e9)  # type: ignore[arg-type]
-        return Moment(ns, relative=ns < EARLIEST_EPOCH_US * 1000)
-    try:
-        moment = value if isinstance(value, dt.datetime) else dt.datetime.fromisoformat(str(value).strip())
-        return Moment((moment.astimezone() - _EPOCH) // dt.timedelta(microseconds=1) * 1000, relative=False)
-    except (ValueError, OverflowError):
-        raise ValueError(
-            f"{name}={value!r} is not a time; give seconds from the beginning, or 2026-03-01T14:30:00Z"
-        ) from None
+    with suppress(ValueError, OverflowError):
+        if (seconds := expect_number(str(value))) is not None:
+            ns = round(seconds * 1e9)
+            return Moment(ns, relative=ns < EARLIEST_EPOCH_US * 1000)
+        moment = value if isinstance(value, dt.datetime) else parse_date(str(value))
+        if moment is not None:
+            return Moment(
+                (moment.astimezone() - _EPOCH) // dt.timedelta(microseconds=1) * 1000, relative=False
+            )
+    raise ValueError(
+        f"{name}={value!r} is not a time; give seconds from the beginning, or 2026-03-01T14:30:00Z"
+    )
 
 
 def window_between(start: Moment | None, end: Moment | None, beginning_ns: int) -> Window:

@@ -3,13 +3,18 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from loghandlers.errors import MAX_COLUMNS, LogFileError
+from loghandlers.formats.base import Format
 from loghandlers.formats.csv import CSVFormat, Rows
 from loghandlers.formats.csv.formulas import MAY_BE_GUARDED
+from loghandlers.formats.jsonl_reader import Lines
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.tables import Batch, batches_of, column_names
 from loghandlers.records.cells import leaves
 from loghandlers.store.snapshot import Snapshot
+
+_MOST_CELLS = 1 << 18  # in one batch, missing ones included
 
 
 class Cells(NamedTuple):
@@ -18,6 +23,7 @@ class Cells(NamedTuple):
     log: int  # its index among the logs that are read
     batch: Batch
     missing: str  # the log's text for a missing value
+    parsed: tuple[int, dict[str, list[Any]]] | None = None  # JSON lines are parsed at once, for their keys
 
     @property
     def plain_rows(self) -> Rows | None:
@@ -34,16 +40,17 @@ class Cells(NamedTuple):
         A missing cell is "". Nested mappings become columns such as `a.b`, as they do in CSV.
         """
         plain = self.plain_rows
-        if (
-            plain and plain.is_tidy and not plain.block.quoted
-        ):  # a single split is much faster than one for each row
+        if self.parsed:
+            count, columns = self.parsed
+        elif plain and plain.is_tidy and not plain.block.quoted:
+            # A single split is much faster than one for each row.
             delimiter, width = plain.dialect.delimiter, len(plain.names)
             cells = plain.block.text.replace(plain.block.line_end, delimiter).split(delimiter)
             count = (len(cells) - 1) // width
             columns = {name: cells[place:-1:width] for place, name in enumerate(plain.names)}
         else:
             rows = [row for _, row in self.batch.dicts()]
-            count, columns = len(rows), _transposed(rows)
+            count, columns = len(rows), _transposed(rows, _keys_of(rows))
         if self.missing:
             columns = {name: ["" if c == self.missing else c for c in some] for name, some in columns.items()}
         return count, columns
@@ -52,19 +59,62 @@ class Cells(NamedTuple):
 def read_cells(
     snapshots: Iterable[Snapshot], options: ReadOptions, names: dict[str, None]
 ) -> Iterator[Cells]:
-    """Yield the cells of whole logs. The header of a CSV log that has no rows is added to `names`."""
+    """Yield the cells of whole logs. The header of a CSV log that has no rows is added to `names`.
+
+    Raises LogFileError once the logs have more columns between them than one table may have.
+    """
+    seen: dict[str, None] = {}
     for index, snapshot in enumerate(snapshots):
         with snapshot:
             format = format_of(snapshot.paths.data, options)
             batch = None
             for batch in batches_of(snapshot, format):
-                yield Cells(index, batch, format.settings.get("missing", ""))
+                if isinstance(batch.records, Rows):
+                    _count_columns(seen, batch.records.names, batch.path)
+                    yield Cells(index, batch, batch.missing)
+                else:
+                    yield from _json_cells(index, batch, seen)
             if batch is None and isinstance(format, CSVFormat):
                 names |= dict.fromkeys(column_names(snapshot, format))
 
 
-def _transposed(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
-    if not {dict, list}.isdisjoint({type(cell) for row in rows for cell in row.values()}):
-        rows = [dict(leaves(row)) for row in rows]
-    names = dict.fromkeys(name for keys in dict.fromkeys(map(tuple, rows)) for name in keys)
+def columns_of(snapshot: Snapshot, format: Format) -> list[str]:
+    """Return the columns that a log has as a table. For JSON lines, that takes reading all of it."""
+    if isinstance(format, CSVFormat):
+        return column_names(snapshot, format)
+    seen: dict[str, None] = {}
+    for batch in batches_of(snapshot, format):
+        _count_columns(seen, _keys_of(_flat_rows(batch)), batch.path)
+    return list(seen)
+
+
+def _json_cells(log: int, batch: Batch, seen: dict[str, None]) -> Iterator[Cells]:
+    """Parse JSON lines. Rows that have few keys in common are passed on a few at a time."""
+    rows = _flat_rows(batch)
+    names = _keys_of(rows)
+    _count_columns(seen, names, batch.path)
+    if len(rows) * len(names) <= _MOST_CELLS or len(rows) == 1:
+        yield Cells(log, batch, "", (len(rows), _transposed(rows, names)))
+    elif isinstance(batch.records, Lines):
+        for half in batch.records.halves():
+            yield from _json_cells(log, batch._replace(records=half), seen)
+
+
+def _flat_rows(batch: Batch) -> list[dict[str, Any]]:
+    rows = [row for _, row in batch.dicts()]
+    is_flat = {dict, list}.isdisjoint({type(cell) for row in rows for cell in row.values()})
+    return rows if is_flat else [dict(leaves(row)) for row in rows]
+
+
+def _count_columns(seen: dict[str, None], names: list[str], path: str) -> None:
+    seen |= dict.fromkeys(names)
+    if len(seen) > MAX_COLUMNS:
+        raise LogFileError(f"the rows have over {MAX_COLUMNS:,} different keys, too many for one table", path)
+
+
+def _keys_of(rows: list[dict[str, Any]]) -> list[str]:
+    return list(dict.fromkeys(name for keys in dict.fromkeys(map(tuple, rows)) for name in keys))
+
+
+def _transposed(rows: list[dict[str, Any]], names: list[str]) -> dict[str, list[Any]]:
     return {name: ["" if (cell := row.get(name)) is None else cell for row in rows] for name in names}

@@ -23,6 +23,7 @@ from loghandlers.reading.discover import (
     natural_key,
 )
 from loghandlers.reading.formats import holds_events, make_format
+from loghandlers.reading.late_cells import LateCells, has_late_cells, saved_entries
 from loghandlers.reading.snapshots import snapshots_of
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Part, Snapshot
@@ -119,11 +120,29 @@ def batches_in(part: Part, format: Format) -> Iterator[Batch]:
 def batches_of(snapshot: Snapshot, format: Format) -> Iterator[Batch]:
     """Yield a whole log. Spilled rows read as they will after their replay."""
     names: list[str] = []
-    for part in snapshot.parts():
-        for batch in batches_in(part, format):
-            names = batch.records.names if isinstance(batch.records, Rows) else []
-            yield batch
+    batches: Iterator[Batch] = (batch for part in snapshot.parts() for batch in batches_in(part, format))
+    if has_late_cells(snapshot.paths):
+        batches = _with_late_cells(batches, snapshot.paths, format)
+    for batch in batches:
+        names = batch.records.names if isinstance(batch.records, Rows) else []
+        yield batch
     yield from spilled_batches(snapshot, names)
+
+
+def _with_late_cells(batches: Iterator[Batch], paths: LogPaths, format: Format) -> Iterator[Batch]:
+    def rendered(rows: list[Row], names: list[str]) -> Iterator[Batch]:
+        settings = {"columns": names, "missing": missing}
+        return render(rows, CSVFormat(format.reporter, **settings), paths.data, strict=False)
+
+    missing = format.settings.get("missing", "")
+    saved = rendered(saved_entries(paths), [])
+    late = LateCells([row for batch in saved for _, row in batch.dicts()], missing)
+    for batch in batches:
+        if isinstance(rows := batch.records, Rows):
+            names = list(dict.fromkeys([*rows.names, *late.names]))
+            with errors_in(batch.path):
+                yield from rendered(list(map(late.complete, rows.standard_dicts())), names)
+    yield from rendered(late.rows_of_their_own(), [])
 
 
 def column_names(snapshot: Snapshot, format: Format) -> list[str]:
@@ -136,6 +155,7 @@ def column_names(snapshot: Snapshot, format: Format) -> list[str]:
                     part.stream, cut=part.cut, read_options=format.read_options, **format.settings
                 ).names
             )
+    names |= {name: None for entry in saved_entries(snapshot.paths) for name in entry}
     for batch in spilled_batches(snapshot, []):
         if isinstance(batch.records, Rows):
             names |= dict.fromkeys(batch.records.names)

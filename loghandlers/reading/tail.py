@@ -9,7 +9,16 @@ from itertools import chain
 from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Format
 from loghandlers.formats.csv import Rows
-from loghandlers.reading.tables import Batch, Reader, batches_from, open_reader, skip_rows, spilled_batches
+from loghandlers.reading.late_cells import has_late_cells
+from loghandlers.reading.tables import (
+    Batch,
+    Reader,
+    batches_from,
+    batches_of,
+    open_reader,
+    skip_rows,
+    spilled_batches,
+)
 from loghandlers.store.snapshot import Part, Snapshot
 
 _FIRST_WINDOW_BYTES = 1 << 15
@@ -17,6 +26,8 @@ _FIRST_WINDOW_BYTES = 1 << 15
 
 def last_batches(snapshot: Snapshot, format: Format, count: int) -> list[Batch]:
     """Return the last `count` rows of a whole log, as `batches_of` would end."""
+    if has_late_cells(snapshot.paths):
+        return keep_last(batches_of(snapshot, format), count)
     batches = last_in_parts(snapshot, snapshot.parts(newest_first=True), format, count)
     names = batches[-1].records.names if batches and isinstance(batches[-1].records, Rows) else []
     return keep_last(chain(batches, spilled_batches(snapshot, names)), count)

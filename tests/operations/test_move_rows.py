@@ -124,3 +124,24 @@ def test_two_movers_take_each_row_once_from_rotating_writers(tmp_path, extension
         found = {name: sorted(numbers) for name, numbers in found.items()}
     assert found == {name: list(range(300)) for name in "abc"}
     assert visible(shards) == []
+
+
+@pytest.mark.slow
+def test_two_opposite_moves_both_finish(tmp_path):
+    """Each mover holds its target, and stops in `on_row` for an earlier source until the other does too."""
+    for n, name in enumerate(["a", "b", "first a", "first b"]):
+        write_rows(tmp_path / f"{name}.csv", numbered([n]))
+    code = """
+import pathlib, sys, time, loghandlers
+folder, source, target = pathlib.Path(sys.argv[1]), *sys.argv[2:]
+def meet(row):
+    (folder / source).touch()
+    while not (folder / target).exists():
+        time.sleep(0.01)
+sources = [folder / f"first {source}.csv", folder / f"{source}.csv"]
+loghandlers.merge_rows(sources, folder / f"{target}.csv", move=True, on_row=meet, lock_timeout=30)
+"""
+    movers = [start_python(code, tmp_path, *pair) for pair in ("ab", "ba")]
+    assert [mover.wait() for mover in movers] == [0, 0]
+    assert sorted(numbers_in(tmp_path)) == [0, 1, 2, 3]
+    assert len(list(tmp_path.glob("*.csv"))) == 1

@@ -17,7 +17,7 @@ from loghandlers import (
     remove_rows,
 )
 from loghandlers.cli.main import main
-from tests.row_logs import numbered, numbers_in, visible, write_rows
+from tests.row_logs import numbered, numbers_in, row_writer, visible, write_rows
 from tests.traces import BASE, log_span, slices, span, write_trace
 
 
@@ -179,3 +179,41 @@ def test_a_dry_run_shows_what_would_go_and_changes_nothing(tmp_path, capsys, mon
     (tmp_path / "all.csv").write_text("N\n1\n")
     assert main(["merge", "b.csv", "-o", "all.csv", "--move", "--dry-run"]) == 2
     assert "only in letter case" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("move", [False, True])
+@pytest.mark.parametrize("name", ["m.csv", "m.jsonl"])
+def test_a_new_target_is_as_private_as_its_most_private_source(tmp_path, name, move):
+    for folder, mode in ("a", 0o644), ("b", 0o600):
+        write_rows(tmp_path / folder / name, [{"n": 1, "secret": "hunter2"}, {"n": 2}])
+        (tmp_path / folder / name).chmod(mode)
+    (tmp_path / "all").mkdir()
+    merge_rows([tmp_path / "a", tmp_path / "b"], tmp_path / "all" / name, move=move)
+    assert numbers_in(tmp_path / "all") == [1, 2, 1, 2]
+    with_cells = [path for path in (tmp_path / "all").iterdir() if path.name == name or "state" in path.name]
+    assert {stat.S_IMODE(path.stat().st_mode) for path in with_cells} == {0o600}
+
+
+def test_so_is_a_merged_trace_and_no_target_is_more_open_than_the_umask(tmp_path):
+    source = write_trace(tmp_path / "a.json", [span("a", 1, 1)])
+    (tmp_path / "plain").touch()
+    for mode, expected in (0o600, 0o600), (0o777, stat.S_IMODE((tmp_path / "plain").stat().st_mode)):
+        source.chmod(mode)
+        merge_traces(source, tmp_path / f"{mode}.json")
+        assert stat.S_IMODE((tmp_path / f"{mode}.json").stat().st_mode) == expected
+
+
+def test_a_log_keeps_its_mode_through_a_removal_and_a_move(tmp_path):
+    path = tmp_path / "m.csv"
+    with row_writer(path) as log:
+        log(n=1)
+        path.chmod(0o600)
+        assert remove_rows(path, lambda row: True) == 1
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        log(n=2)
+        merge_rows(path, tmp_path / "all.csv", move=True)
+        log(n=3)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    merge_rows(path, tmp_path / "all.csv", move=True)
+    write_rows(path, numbered([4]))
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600

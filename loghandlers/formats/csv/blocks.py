@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from loghandlers.errors import MAX_RECORD_BYTES, LogFileError
+from loghandlers.errors import MAX_COLUMNS, MAX_RECORD_BYTES, LogFileError
 
 BLOCK_BYTES = 1 << 17
 _LINE = re.compile(r"([^\r\n]*+)(\r\n|\n|\r)")
@@ -145,6 +145,8 @@ class Splitter:
         block, self.rest = split("".join([self.rest.text, *pieces]), self._delimiter)
         if block.text:
             yield block
+        if self.rest.bare.count(self._delimiter) > MAX_COLUMNS:
+            raise LogFileError(f"a row has over {MAX_COLUMNS:,} cells")
         if len(self.rest.text) > MAX_RECORD_BYTES:
             raise LogFileError("a row is longer than 16 MiB; look for a quote that is never closed")
 

@@ -1,4 +1,4 @@
-"""Add columns to a file, leaving every byte that it has as it is."""
+"""Add columns to a file, leaving every byte that it has as it is, and find those that it does not use."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.csv.blocks import Block, is_blank
 from loghandlers.formats.csv.header import Header
 from loghandlers.formats.csv.reader import Body
+from loghandlers.formats.csv.rows import Rows
 from loghandlers.formats.encoding import to_bytes
 from loghandlers.fs.streams import Content
 
@@ -23,6 +24,21 @@ def widen(content: Content, header: Header, names: str, missing: str, added: int
         yield to_bytes(padded, header.dialect.encoding)
     if body.tail_size:
         raise LogFileError("a quote is never closed, so no column can be added; close it or remove it")
+
+
+def unused_columns(content: Content, header: Header, missing: str) -> set[str]:
+    """Return the columns in which no row has a value. A file that cannot be read has none."""
+    names = [name for name in header.columns if name is not None]
+    unused = dict(enumerate(names))
+    try:
+        for block in Body(content.chunks(header.size), header).blocks():
+            for _, cells in Rows(header.columns, header.dialect, block, 0, False, header.repeated).cells():
+                unused = {place: name for place, name in unused.items() if cells[place] in ("", missing)}
+                if not unused:
+                    return set()
+    except LogFileError:
+        return set()
+    return set(unused.values())
 
 
 def pad(block: Block, delimiter: str, width: int, missing: str, added: int) -> str:

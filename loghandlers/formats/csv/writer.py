@@ -12,12 +12,14 @@ from loghandlers.formats.csv.dialect import USUAL_DELIMITERS, Columns, Options
 from loghandlers.formats.csv.encode import CellEncoder, RowEncoder, fast_row_encoder
 from loghandlers.formats.csv.header import Header
 from loghandlers.formats.csv.rows import Rows
-from loghandlers.formats.csv.widen import pad, widen
+from loghandlers.formats.csv.widen import pad, unused_columns, widen
 from loghandlers.formats.encoding import storable
-from loghandlers.fs.streams import Content
+from loghandlers.fs.streams import NO_CONTENT, Content
 from loghandlers.report import Reporter
 
 _MAX_CACHED_CELLS = 1 << 16
+_QUICK_TO_SEARCH = 1 << 20  # bytes
+_FEW_COLUMNS = 100
 NO_HEADER = "its first line looks like data or plain text; add a header, or use another file"
 _TOO_LONG = "a row is longer than 16 MiB"
 _TOO_WIDE = f"a file cannot have more than {MAX_COLUMNS:,} columns"
@@ -140,8 +142,15 @@ class CSVLayout(Layout):
     def narrow(self, entry: Entry) -> Entry | None:
         return {key: cell for key, cell in entry.items() if key in self._places} or None
 
-    def successor(self) -> "CSVLayout":
+    def successor(self, content: Content = NO_CONTENT) -> "CSVLayout":
+        """The next file inherits the columns in use. Else a stream of new keys would fill it with names."""
         columns = () if self.doubts_header(()) else tuple(self._places)
+        if content.size > _QUICK_TO_SEARCH and len(columns) < _FEW_COLUMNS:
+            content = NO_CONTENT  # a few empty cells cost less than a long search under the lock
+        # With new_columns="ignore", a column that is left out would never come back.
+        if content.size > self.header.size and self._options.new_columns == "add":
+            unused = unused_columns(content, self.header, self._options.missing)
+            columns = tuple(name for name in columns if name not in unused or name in self._options.columns)
         return self._with(Header(self.header.dialect, self.header.detected, columns))
 
     def doubts_header(self, entries: Sequence[Entry]) -> bool:

@@ -14,6 +14,7 @@ from loghandlers.formats.encoding import REMEDY, UNDECODED, Decoder
 from loghandlers.formats.trace.events import Event
 
 CHUNK_BYTES = 1 << 16  # larger chunks are slower: their events no longer fit the processor's cache
+_MOST_GUESSED_BYTES = 1 << 20
 
 _ARRAY_KEY = re.compile(rb'"traceEvents"\s*:\s*\[')
 _BASE_KEY = re.compile(rb'"baseTimeNanoseconds"\s*:\s*"?(\d{1,19})\D')
@@ -35,7 +36,10 @@ TOO_DEEP = f"an event is nested deeper than {MAX_DEPTH} levels"
 # MAX_DEPTH levels of values, inside the event and its args.
 _PADDING = 1024 - MAX_DEPTH - 2
 
-_MEASURER = json.JSONDecoder(strict=False, parse_int=str, parse_float=str)
+# It builds as little as it can: each object becomes whether it has the keys of an event.
+_MEASURER = json.JSONDecoder(
+    strict=False, parse_int=bool, parse_float=bool, object_hook=lambda keys: "ph" in keys or "ts" in keys
+)
 _HALF_A_TOKEN = re.compile(r"[-+.\w\\]*\s*\Z", re.ASCII)
 _EVENT_START = re.compile(r'(?<![:\[])(?<!: )\{\s*"')
 _LAST_EVENT_END = re.compile(r'\}(?=\s*[\],]\s*\Z|\s*\]\s*(,\s*".*)?\}\s*\Z)', re.DOTALL)
@@ -144,6 +148,8 @@ class Scanner:
     def _take_many(self) -> list[Event] | None:
         """The fast path: guess where the buffer's last whole event ends. A wrong guess does not parse."""
         start, brace = self._skip_gap(0), len(self._buffer)
+        if brace > _MOST_GUESSED_BYTES:  # it holds a long event, so the guess would fail, and at great cost
+            return None
         while (brace := self._buffer.rfind(b"}", start, brace)) > 0:
             if _BETWEEN_EVENTS.match(self._buffer, brace):
                 events = decode_many(self._buffer[start : brace + 1])
@@ -177,8 +183,9 @@ class Scanner:
         return gap.end() if gap else position
 
     def _fill(self) -> bool:
-        # Doubling keeps one long event from being measured once per chunk.
-        chunk = self._stream.read(max(CHUNK_BYTES, min(len(self._buffer), MAX_RECORD_BYTES // 4)))
+        # A long event is measured again after each read, so the reads grow quickly, up to the limit.
+        held = len(self._buffer)
+        chunk = self._stream.read(max(CHUNK_BYTES, min(7 * held, MAX_RECORD_BYTES + 1 - held)))
         self._buffer += chunk
         return bool(chunk)
 
@@ -226,8 +233,7 @@ def measure(text: str, start: int, *, last: bool) -> Extent | None:
         damage = error.pos
     while following := _EVENT_START.search(text, resume):
         try:
-            found, resume = _MEASURER.raw_decode(text, following.start())
-            is_event = "ph" in found or "ts" in found  # else it is part of the bad event's args
+            is_event, resume = _MEASURER.raw_decode(text, following.start())  # or part of the bad one's args
         except (json.JSONDecodeError, RecursionError) as error:
             if isinstance(error, json.JSONDecodeError) and _is_cut(text, error):
                 return None

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from loghandlers.errors import MAX_RECORD_BYTES, LogFileError, RecordRefused
 from loghandlers.formats.base import Entry, Format, Inspection, KnownTail, Layout, Rewrite, lines_backwards
 from loghandlers.formats.jsontext import dumps, is_json_object
-from loghandlers.fs.streams import CHUNK_BYTES, Content
+from loghandlers.fs.streams import CHUNK_BYTES, NO_CONTENT, Content
 
 # smdebug's reader needs these two events first. With a base of 0, every `ts` is an epoch time.
 OPENING = (
@@ -98,7 +98,7 @@ class TraceLayout(Layout):
         text = "".join(f",\n{dumps(event)}" for event in declarations)
         return (text + prefix + str(entry[2]).replace("\n", prefix)).encode()
 
-    def successor(self) -> Layout:
+    def successor(self, content: Content = NO_CONTENT) -> Layout:
         return TraceLayout(blank=True)
 
     def _id_of(self, pid: int, name: str, writer: str, declarations: list[dict[str, Any]]) -> int:
