@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from loghandlers.errors import LogFileError, RecordRefused, errors_in
@@ -48,6 +48,7 @@ def move_rows(logs: list[str], target: str, options: ReadOptions, watch: Watcher
         try:
             with _recovered(target, format_to_append_in(target, logs[0]), lock_timeout) as log:
                 while waiting and (staged := _stage(waiting[0], log, options, lock_timeout)) is not None:
+                    _create_target(log, staged, waiting)
                     count += _deliver(waiting.popleft(), staged, log, watch)
         except _SourceIsBusy:
             with exclusive(waiting[0], format_of(waiting[0], options), lock_timeout):
@@ -81,7 +82,8 @@ def finish_move(source: str, lock_timeout: float, watch: Watcher = lambda batch:
     with _recovered(target, format_to_append_in(target, source), lock_timeout) as log:
         if move.target_of(paths) != target:
             return 0
-        if count := _deliver(source, move.list_staged(paths), log, watch):
+        _create_target(log, staged := move.list_staged(paths), ())
+        if count := _deliver(source, staged, log, watch):
             log.reporter.warn_once(
                 f"an interrupted move from {source} is now finished, with {count} more rows"
             )
@@ -142,11 +144,15 @@ def _remove_hidden_files(source: SharedFile) -> None:
         files.discard(source.paths.flock())
 
 
+def _create_target(target: SharedFile, staged: list[StagedFile], later_sources: Iterable[str]) -> None:
+    """Give a target that does not exist yet the mode of its most private source."""
+    if staged and not os.path.exists(target.paths.data):
+        create_like(target.paths.data, [*(file.path for file in staged), *later_sources])
+        target.recover()
+
+
 def _deliver(source: str, staged: list[StagedFile], target: SharedFile, watch: Watcher) -> int:
     count, options = 0, ReadOptions(**move.options_of(LogPaths(source)))
-    if staged and not os.path.exists(target.paths.data):
-        create_like(target.paths.data, [file.path for file in staged])
-        target.recover()
     for staged_file in staged:
         moved, format = staged_file.moved, format_of(source, options)
         with Descriptor(staged_file.path) as file:

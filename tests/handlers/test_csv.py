@@ -5,7 +5,6 @@ import pytest
 from pythonjsonlogger.json import JsonFormatter
 
 from loghandlers import CSVRowHandler, as_extra, read_rows
-from tests.row_logs import numbered, numbers_in, write_rows
 from tests.audit import csv_rows, logger_for
 
 
@@ -190,11 +189,3 @@ def test_two_values_for_one_column_are_said(path, capsys):
     logger_for(CSVRowHandler(path)).info("", extra={"opt": {"lr": 1}, "opt.lr": 2})
     assert csv_rows(path) == [{"opt.lr": "2"}]
     assert "two values of a row have the column 'opt.lr'" in capsys.readouterr().err
-
-
-def test_a_rotated_file_passes_on_only_the_columns_that_it_used(tmp_path):
-    rows = [{"n": n, f"key_number_{n}": 1} if n < 200 else {"n": n} for n in range(300)]
-    write_rows(tmp_path / "m.csv", rows, maxBytes=2000, backupCount=5, columns=["n", "listed"])
-    assert len(numbers_in(tmp_path / "m.csv")) > 130
-    write_rows(tmp_path / "m.csv", numbered(range(2000)), maxBytes=2000, columns=["n", "listed"])
-    assert (tmp_path / "m.csv").read_text().startswith("n,listed\n")

@@ -48,7 +48,7 @@ def test_readers_show_them(path, capsys):
     assert filled(path.with_name("all.csv")) == expected
     capsys.readouterr()
     assert main(["cat", str(path), "--tail", "3"]) == 0
-    assert capsys.readouterr().out == "n,loss,acc,note,only\n2,NaN,,\"'=a,b\",\n3,0.1,,,\n,,,,7\n"
+    assert capsys.readouterr().out == 'n,loss,acc,note,only\n2,NaN,,"\'=a,b",\n3,0.1,,,\n,,,,7\n'
 
 
 def test_they_stay_when_the_file_can_be_widened_again(path):

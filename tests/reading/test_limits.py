@@ -45,4 +45,6 @@ def test_json_lines_with_more_keys_than_a_table_has_columns(tmp_path):
 def test_sparse_rows_below_the_limit_all_arrive(tmp_path):
     write_new_keys(tmp_path / "m.jsonl", 1100)
     parts = [cells.columns()[1] for cells in cells_in(tmp_path / "m.jsonl")]
-    assert [cell for part in parts for column in part.values() for cell in column if cell != ""] == [*range(1100)]
+    assert [cell for part in parts for column in part.values() for cell in column if cell != ""] == [
+        *range(1100)
+    ]

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loghandlers.formats.csv.formulas import escape as escape
 from loghandlers.formats.dates import looks_like_date
 from loghandlers.formats.numbers import looks_like_number
 
