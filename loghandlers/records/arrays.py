@@ -4,7 +4,7 @@ import math
 import re
 import sys
 from collections.abc import Callable, Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import orjson
@@ -45,8 +45,8 @@ def elements_of(array: Any) -> Any:
         values, dtype = array.to_list(), array.dtype
     else:
         values, dtype = _values(_dense(_local(array))), array.dtype
-    bits = _significant_bits(dtype if isinstance(dtype, Hashable) else str(dtype))
-    return _shortened(values, bits) if bits else values
+    shorten = _shortener(dtype if isinstance(dtype, Hashable) else str(dtype))
+    return _shortened(values, shorten) if shorten else values
 
 
 @lru_cache(maxsize=256)
@@ -62,7 +62,9 @@ def number_reader(kind: type) -> Callable[[Any], int | float | None] | None:
         return int
     if name == "numpy.float16":
         return lambda value: _shortest(float(value), _SIGNIFICANT_BITS["float16"])
-    return {"numpy.float32": _shortest_by_orjson, "numpy.float64": float}.get(name)
+    if name == "numpy.float32":
+        return _shortener(kind)
+    return float if name == "numpy.float64" else None
 
 
 def _number_in_tensor(tensor: Any) -> int | float | None:
@@ -71,7 +73,7 @@ def _number_in_tensor(tensor: Any) -> int | float | None:
     except Exception:  # it has more elements than one, or no data
         return None
     if type(number) is float:
-        return _shortest(number, bits) if (bits := _significant_bits(tensor.dtype)) else number
+        return shorten(number) if (shorten := _shortener(tensor.dtype)) else number
     return number if isinstance(number, int) else None
 
 
@@ -113,30 +115,33 @@ def _values(array: Any) -> Any:
 
 
 @lru_cache(maxsize=64, typed=True)
-def _significant_bits(dtype: object) -> int | None:
-    """Return the precision of a float type that is narrower than Python's, from its name in any library."""
+def _shortener(dtype: object) -> Callable[[float], float] | None:
+    """Return what shortens the floats of a type narrower than Python's, by its name in any library."""
     names = re.findall(r"\b(?:\w*float\d*|double)\b", str(dtype).lower())
-    return _SIGNIFICANT_BITS.get(names[0]) if len(set(names)) == 1 else None
+    bits = _SIGNIFICANT_BITS.get(names[0]) if len(set(names)) == 1 else None
+    if bits != _SIGNIFICANT_BITS["float32"] or "numpy" not in sys.modules:
+        return partial(_shortest, bits=bits) if bits else None
+    float32 = sys.modules["numpy"].float32
+
+    def by_orjson(value: float) -> float:
+        """Find the digits of `_shortest` in a fraction of its time. orjson writes NaN as null."""
+        text = orjson.dumps(float32(value), option=orjson.OPT_SERIALIZE_NUMPY)
+        return float(value if text == b"null" else text)
+
+    return by_orjson
 
 
-def _shortened(value: Any, bits: int) -> Any:
+def _shortened(value: Any, shorten: Callable[[float], float]) -> Any:
     if type(value) is list:
-        return [_shortened(item, bits) for item in value]
-    return _shortest(value, bits) if type(value) is float else value
+        return [_shortened(item, shorten) for item in value]
+    return shorten(value) if type(value) is float else value
 
 
 def _shortest(value: float, bits: int) -> float:
     """Return the float with the fewest digits that reads back as the same float of `bits` bits."""
-    if bits == _SIGNIFICANT_BITS["float32"] and (numpy := sys.modules.get("numpy")):
-        return _shortest_by_orjson(numpy.float32(value))
     if not abs(value) < 1e39 or (value.is_integer() and abs(value) <= 2**24):
         return value  # a count stays exact: 4100 would also read back as the bfloat16 4096
     return _shortest_by_trial(value, bits)
-
-
-def _shortest_by_orjson(float32: Any) -> float:
-    text = orjson.dumps(float32, option=orjson.OPT_SERIALIZE_NUMPY)
-    return float(float32 if text == b"null" else text)
 
 
 @lru_cache(maxsize=4096)  # floats of 16 bits are few, so a curve repeats them

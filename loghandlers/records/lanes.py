@@ -13,7 +13,7 @@ _MOST_CACHED = 4096
 
 
 class Lanes:
-    """Lanes follow from the record, not from the calling thread, so they are right behind a queue too."""
+    """Chooses lanes from the record and not from the calling thread, so they are right behind a queue too."""
 
     def __init__(self) -> None:
         self._writer = os.urandom(4).hex()
@@ -24,7 +24,7 @@ class Lanes:
         self._taken: dict[tuple[object, str], object] = {}
 
     def lane_of(self, record: logging.LogRecord, track: str | None, task: str | None) -> Lane:
-        """The record's lane. `task` names an asyncio task or a generator within its thread."""
+        """Return the record's lane. `task` names an asyncio task or a generator within its thread."""
         key = record.process, record.thread, record.threadName, track, task, record.__dict__.get(ORIGIN)
         lane = self._cache.get(key)
         if lane is None:
@@ -45,7 +45,7 @@ class Lanes:
         return Lane(track, True, f"{name} of {process}", self._writer)
 
     def _thread_name(self, record: logging.LogRecord) -> str:
-        """A name that no other live thread has. Only a thread that has ended gives up its id."""
+        """Return a name that no other live thread has. Only a thread that has ended gives up its id."""
         thread = record.process, record.thread
         name = self._names.get((*thread, record.threadName))
         if name is not None:

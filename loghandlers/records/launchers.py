@@ -1,4 +1,4 @@
-"""This process's host, rank, job and attempt, from `torch.distributed` and the launchers' variables."""
+"""Find this process's host, rank, job and attempt, from `torch.distributed` and the launchers' variables."""
 
 import os
 import socket
@@ -39,22 +39,32 @@ class _GroupRank(NamedTuple):
 
 
 _last_group: _GroupRank | None = None
+_stated_rank: int | None = None
+
+
+def state_rank(rank: int) -> None:
+    """Take this process's rank from a framework that has no `torch.distributed` group, as on TPUs."""
+    global _stated_rank
+    _stated_rank = rank
 
 
 class ProcessInfoCache:
     """Returns the current ProcessInfo. A program may get its rank at any time, so each call checks."""
 
     def __init__(self) -> None:
-        # The environment's newest key, its size and its VARIABLES; the group's rank; the result.
+        # The last result comes after what it depends on: the environment's newest key, its size, the values
+        # of its VARIABLES, and the group's rank.
         self._cached: tuple[object, int, ItemsView[object, object], int | None, ProcessInfo] | None = None
 
     def __reduce__(self) -> tuple[Callable[..., "ProcessInfoCache"], tuple[_GroupRank | None]]:
-        """A spawned child, such as a DataLoader worker, has no group. It gets the rank with its handlers."""
+        """Pass the rank on to a spawned child, such as a DataLoader worker, which has no group."""
         self()
         return _cache_in_child, (_last_group,)
 
     def __call__(self) -> ProcessInfo:
         group = _group_rank() if "torch.distributed" in sys.modules else None
+        if group is None:
+            group = _stated_rank
         try:
             # Looking up each unset variable would cost microseconds. But the dict behind os.environ keeps
             # its keys in order of insertion, so none was added while the newest key is the same object.
@@ -77,7 +87,7 @@ def _cache_in_child(parents_group: _GroupRank | None) -> ProcessInfoCache:
 
 
 def _group_rank() -> int | None:
-    """The rank in the default group, if there is one. This starts no collective, and is safe after a fork."""
+    """Return the rank in the default group, if any. This starts no collective, and is safe after a fork."""
     try:
         world: Any = sys.modules["torch.distributed"].group.WORLD
     except (AttributeError, KeyError):  # torch is still being imported, or was built without it
@@ -109,7 +119,7 @@ def _variables_rank() -> int | None:
 
 
 def _is_inherited(task: int, local: int) -> bool:
-    """Whether the rank `task` belongs to a task that started several processes, of which this is one."""
+    """Tell whether this process shares the rank `task` with others that the same task has started."""
     if task < (_number("NODE_RANK") or 0) + local:  # too small to be a global rank
         return True
     tasks = _number("SLURM_NTASKS") or 0
@@ -128,12 +138,12 @@ def _job() -> str | None:
 
 
 def _attempt() -> int:
-    """torchrun counts from 0 again in a requeued job, so each requeue skips all the counts it may use."""
+    """Return a number that grows with each restart, although torchrun counts from 0 after each requeue."""
     per_requeue = (_number("TORCHELASTIC_MAX_RESTARTS") or 0) + 1
     return (_number("SLURM_RESTART_COUNT") or 0) * per_requeue + (_number("TORCHELASTIC_RESTART_COUNT") or 0)
 
 
 def _number(*names: str) -> int | None:
-    """The value of the first of these variables that holds a whole number."""
+    """Return the value of the first of these variables that holds a whole number."""
     values = (os.environ.get(name, "").strip() for name in names)
     return next((int(value) for value in values if value.isdecimal()), None)

@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+from loghandlers.records import launchers
 from loghandlers.records.launchers import VARIABLES, ProcessInfoCache
 from tests.audit import csv_rows
 from tests.children import run_program
@@ -175,3 +176,13 @@ def test_an_initialised_group_decides_the_rank(tmp_path):
             (rank, rank, when) for when in ("in a worker", "in a worker", "during", "after")
         ]
     assert sum(row["when"] == "before" for row in csv_rows(tmp_path / "0.csv")) == 3
+
+
+def test_a_stated_rank_counts_where_there_is_no_group(monkeypatch):
+    for name in "_stated_rank", "_last_group":
+        monkeypatch.setattr(launchers, name, None)
+    monkeypatch.setenv("TPU_WORKER_ID", "1")
+    process = ProcessInfoCache()
+    assert process().rank == 1
+    launchers.state_rank(5)
+    assert (process().rank, process().has_rank) == (5, True)
