@@ -1,11 +1,15 @@
 """Records per second, against concurrent-log-handler with python-json-logger."""
 
 import statistics
+import time
+from contextlib import closing
+from functools import partial
 
 import concurrent_log_handler
 
 import loghandlers
-from tests.audit import KINDS
+from tests.audit import KINDS, logger_for, make_handler
+from tests.benchmarks.audits import audit_log
 from tests.benchmarks.contenders import (
     PEER,
     UNSAFE,
@@ -15,13 +19,15 @@ from tests.benchmarks.contenders import (
     Nothing,
     Spans,
     Text,
+    make_row,
     our_handlers,
 )
 from tests.benchmarks.report import not_run, table
-from tests.benchmarks.rounds import interleaved, median
+from tests.benchmarks.rounds import interleaved, median, temporary
 from tests.benchmarks.writers import trial
 
 BATCHED = {"flush_interval": 0.1}
+_WINDOW = 256  # records that are timed together
 
 
 def default_and_batched(scale):
@@ -33,6 +39,48 @@ def default_and_batched(scale):
 def other_calls(scale):
     spans = [Spans(kind) for kind in KINDS if kind != "csv"]  # a table takes no spans
     against_peer([*map(Adapter, KINDS), *spans, *map(Formatted, KINDS)], 1, scale.seconds, scale.rounds)
+
+
+def scalars(scale):
+    """Time rows whose `loss` and `lr` are what training code has at hand. No value is logged twice."""
+    import numpy
+
+    makers = {"Python floats": float, "NumPy float64": numpy.float64, "NumPy float32": numpy.float32}
+    try:
+        import torch
+    except ImportError:
+        not_run("tensors", "torch is not installed")
+    else:
+        makers["float32 tensors"] = torch.tensor
+        makers["bfloat16 tensors"] = partial(torch.tensor, dtype=torch.bfloat16)
+    counts = dict.fromkeys(makers, 0)
+
+    def window(name):
+        make, writer, first = makers[name], [*makers].index(name), counts[name]
+        counts[name] += _WINDOW
+        rows = [
+            {**make_row(writer, n), "loss": make(10 / (n + 3)), "lr": make(1 / (n + 3001))}
+            for n in range(first, counts[name])
+        ]
+        began = time.thread_time()
+        for row in rows:
+            logger.info("step", extra=row)
+        return (time.thread_time() - began) / _WINDOW * 1e6
+
+    with temporary() as folder:
+        with closing(make_handler("csv", folder)) as handler:
+            logger = logger_for(handler)
+            costs = interleaved(makers, window, 6 * scale.rounds)
+        audit_log("csv", folder, list(counts.values()))
+    rows = []
+    for name, own in costs.items():
+        ratios = (cost / plain for cost, plain in zip(own, costs["Python floats"], strict=True))
+        rows.append([name, f"{statistics.median(own):.1f}", f"{statistics.median(ratios):.2f}"])
+    table(
+        f"CPU for one record to a CSVRowHandler, median of {6 * scale.rounds} windows.",
+        ["Two of its eight values are", "Microseconds", "Times floats"],
+        rows,
+    )
 
 
 def other_packages(scale):
