@@ -116,7 +116,7 @@ class SharedHandler(spawn.Inheritable):
             self.stats.dropped += 1
             reason = error if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"
             cause = None if isinstance(error, RecordRefused) else type(error)
-            self._reporter.warn_once(f"a record was dropped: {reason}", cause)
+            self._reporter.warn_once(self.secrets.mask(f"a record was dropped: {reason}"), cause)
 
     def flush(self) -> None:
         """Try now to write the batch, and whatever else waits."""

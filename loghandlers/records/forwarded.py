@@ -18,8 +18,12 @@ _MAPPING_START = re.compile(r"OrderedDict\(|\{['\"]|\{\}$")
 _LONGEST_TEXT = 1 << 20  # a syntax tree takes about a hundred times the memory of its text
 _NUMBERS = {"nan": math.nan, "inf": math.inf}
 _NUMPY_SCALAR = re.compile(r"np\.(u?int|float)\d+")
-# A mapping's key or an object's field, and the pieces of the value that follows it.
-_KEY = re.compile(r"""(?<=[{ ])'([^'\n]*+)': |(?<=[\[ ]\()'([^'\n]*+)', |(?:(?<=\w\()|(?<=, ))(\w++)=""")
+_KEY = re.compile(
+    r"""(?<=[{ ])'([^'\n]*+)': """  # {'key': value}
+    r"""|(?<=[\[ ]\()'([^'\n]*+)', """  # OrderedDict([('key', value)])
+    r"""|(?:(?<=\w\()|(?<=, )|\b(?=\w++=['"]))(\w++)="""  # Name(key=value), and pydantic's key='value'
+)
+# A value is a run of quoted texts, brackets and other text.
 _PIECE = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^'"()\[\]{},]++|.""", re.DOTALL)
 
 
@@ -67,6 +71,8 @@ def _masked(text: str, secrets: Secrets) -> str:
 def _end_of_value(text: str, start: int) -> int:
     depth = 0
     for piece in _PIECE.finditer(text, start):
+        if not depth and len(piece[0]) > 1 and piece[0][0] in "'\"" and piece.start() == start:
+            return piece.end()
         if piece[0] in ("(", "[", "{"):
             depth += 1
         elif piece[0] in (",", ")", "]", "}") and not depth:

@@ -15,7 +15,7 @@ from typing import Any
 from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
 from loghandlers.records.arrays import may_hold_structures
-from loghandlers.records.rows import STANDARD, is_field, message_of, shallow_copy
+from loghandlers.records.rows import STANDARD, TRACE_EVENT, is_field, message_of, shallow_copy
 from loghandlers.records.values import SCALARS, Converter, Refusal, Row, plain_row
 from loghandlers.report import Reporter
 
@@ -78,13 +78,15 @@ class Secrets:
         if not self._is_plainly_safe(fields):
             for key, value in fields.items():
                 attributes[key] = kept = self._in_field(str(key), value, reporter)
-                if kept is not value and type(kept) is dict and not kept:  # all its keys are excluded
+                if type(kept) is dict and not kept and value:  # all its keys are excluded
                     del attributes[key]
-        pruner = _Pruner(reporter, self)
-        if not isinstance(record.msg, str) and (pruned := pruner.value("", record.msg)) is not record.msg:
-            clone.msg = pruned if isinstance(record.msg, Mapping) else str(pruned)
-        if record.args and (pruned := pruner.value("", record.args)) is not record.args:
-            clone.args = _Arguments(pruned, record.args, self) if isinstance(pruned, dict) else tuple(pruned)
+        if isinstance(record.msg, Mapping):
+            clone.msg = self.in_objects(record.msg, reporter)
+        elif not isinstance(record.msg, str):
+            pruned = _MessagePruner(reporter, self).value("", record.msg)
+            clone.msg = pruned if pruned is record.msg else str(pruned)
+        if record.args and (args := _MessagePruner(reporter, self).value("", record.args)) is not record.args:
+            clone.args = _Arguments(args, record.args, self) if isinstance(args, dict) else tuple(args)
         message = message_of(clone)
         if (masked := _Pruner(reporter, self).value("", message)) is not message:
             clone.msg, clone.args = masked, ()
@@ -103,6 +105,8 @@ class Secrets:
         return self.mask(prefix) + (brace + rest if pruned is fields else dumps(pruned))
 
     def _in_field(self, key: str, value: object, reporter: Reporter) -> Any:
+        if key == TRACE_EVENT and isinstance(value, Mapping):  # `exclude=["ts"]` must not move an event
+            return {part: self.in_objects(item, reporter) for part, item in value.items()}
         if self.excludes(key):
             return MASK  # the attribute stays, since a format string may name it
         try:
@@ -134,8 +138,21 @@ class _Pruner(Converter):
     def _array(self, name: str, array: Any, depth: int) -> Any:
         return super()._array(name, array, depth) if may_hold_structures(array) else array
 
+    def _object(self, name: str, value: Any, depth: int) -> Any:
+        return value if type(value) is range else super()._object(name, value, depth)
+
     def _leaf(self, name: str, value: Any, depth: int) -> Any:
         return value
+
+
+class _MessagePruner(_Pruner):
+    """Prunes what becomes text. An object's own `repr` may hide more values, and those stay hidden."""
+
+    def value(self, name: str, value: object, depth: int = 0) -> Any:
+        pruned = super().value(name, value, depth)
+        if pruned is value or type(value) in (dict, list, tuple, str):
+            return pruned
+        return _as_shown(pruned, (str(value), repr(value)))
 
 
 class _Arguments(dict[str, Any]):
@@ -151,6 +168,16 @@ class _Arguments(dict[str, Any]):
 
     def __bool__(self) -> bool:
         return True  # or `getMessage` would leave the message unformatted
+
+
+def _as_shown(value: Any, texts: tuple[str, str]) -> Any:
+    """Mask each part of a pruned object that one of the original's texts does not show."""
+    if type(value) is dict:
+        return {key: _as_shown(item, texts) for key, item in value.items()}
+    if type(value) is list:
+        return [_as_shown(item, texts) for item in value]
+    shown = repr(value).strip("'")
+    return value if MASK in shown or all(shown in text for text in texts) else MASK
 
 
 def _compile(names: list[str]) -> re.Pattern[str] | None:

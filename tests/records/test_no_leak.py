@@ -53,6 +53,7 @@ with suppress(ImportError):
     import pydantic
 
     CONTAINERS["pydantic"] = pydantic.create_model("Model", hub=(Pair, ...))(hub=Pair(SECRET, KEPT))
+    CONTAINERS["flat pydantic"] = pydantic.create_model("Model", token=(str, ...), repo=(str, ...))(**PLAIN)
 
 
 def in_span(log, value):
@@ -207,6 +208,30 @@ def test_a_message_keeps_its_text_but_for_the_secret(tmp_path):
     log.info("%(token)s %(n).1f", {"token": SECRET, "n": np.float32(1)})
     lines = ["Point(x=np.float32(1.0)) (1, 2)|***", "{}|", "*** 1.0|"]
     assert (tmp_path / "app.log").read_text().splitlines() == lines
+
+
+@dataclasses.dataclass
+class Discreet:
+    token: str
+    password: str
+    user: str
+
+    def __str__(self):
+        return f"{self.user} with the token {self.token}"
+
+
+def test_an_argument_shows_no_more_than_its_own_text_would(tmp_path):
+    log = logger_to(make_handler("jsonl", tmp_path, exclude=["token"]))
+    log.info("%s of %s", [Discreet(SECRET, "swordfish", "ada")], range(10**9))
+    [row] = audit.all_rows("jsonl", tmp_path)
+    assert row["message"] == "[{'password': '***', 'user': 'ada'}] of range(0, 1000000000)"
+
+
+def test_an_excluded_name_does_not_change_an_events_shape(tmp_path):
+    log = logger_to(make_handler("trace", tmp_path, exclude=["ts", "dur", "args", "trace_event"]))
+    log.info("work", trace_event={"ts": 5, "dur": 7, "args": {"n": 1}}, ts=3)
+    [event] = audit.trace_events(audit.path_of("trace", tmp_path))
+    assert (event["ts"], event["dur"], event["args"]) == (5, 7, {"n": 1})
 
 
 def test_a_cycle_does_not_lead_back_to_the_secret(tmp_path):
