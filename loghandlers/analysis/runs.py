@@ -13,7 +13,8 @@ from loghandlers.analysis.curves import LoggedRun, Run
 from loghandlers.analysis.labels import labels_by_settings, pairs_text
 from loghandlers.analysis.loading import Advance, load_table
 from loghandlers.analysis.metrics import COUNTERS, direction, is_hyperparameter
-from loghandlers.analysis.model.arrays import combined, members
+from loghandlers.analysis.model.arrays import changes, combined, members
+from loghandlers.analysis.model.files import file_groups
 from loghandlers.analysis.model.launches import Undecided
 from loghandlers.analysis.model.logs import name_of, sort_rows
 from loghandlers.analysis.model.placing import Placed, place
@@ -145,16 +146,18 @@ def _divided(
     return list(parts_of(steps, by_column(sheet, steps, name)))
 
 
-def _by_stated_settings(
-    sheet: Sheet, rows: Array, statements: list[Statement], x: str | None
-) -> list[tuple[Array, Labels]]:
+def _by_stated_settings(sheet: Sheet, rows: Array, statements: list[Statement], x: str | None) -> list[tuple[Array, Labels]]:
+    """Divide rows among the ranks or processes that log at once, if they state different settings."""
     for column in sheet.spelling("rank"), "pid":
         numbers = writers_by_settings(statements, column)
         if len(set(numbers.values())) > 1:
             steps, (codes, writers) = read_steps(sheet, rows, x), sheet.codes(column, rows)
             group = np.array([numbers.get(writer, -1) for writer in writers] + [-1])[codes]
+            if column != "pid":
+                return list(parts_of(steps, Division(group, [{}] * len(numbers))))
             # Processes that follow each other may be one run, resumed with other settings.
-            if column != "pid" or len(np.flatnonzero(np.diff(group))) >= len(np.unique(group)):
+            is_at_once = changes(group[group >= 0]).sum() > len(np.unique(group[group >= 0]))
+            if is_at_once and steps.rank.max() < 0 and file_groups(sheet, steps) is None:
                 return list(parts_of(steps, Division(group, [{}] * len(numbers))))
     return [(rows, {})]
 

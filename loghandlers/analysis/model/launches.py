@@ -119,8 +119,13 @@ def _restarts(progress: Progress, rows: Array) -> tuple[Array, Array]:
     # Where most steps repeat, as with gradient accumulation, a repeat shows nothing.
     if repeats.any() and 2 * (repeats[1:] & ~repeats[:-1]).sum() <= (~repeats).sum():
         is_restart |= repeats & ~changes(progress.kind[rows]) & (step > step[0])
-    has_gap = (move > usual) & (len(rows) < len(progress.step))
+    has_gap = _jumps(move, usual) & (len(rows) < len(progress.step))
     return is_restart | goes_back, has_gap & (has_gap.sum() <= 1 + len(rows) // 4)
+
+
+def _jumps(move: Array, usual: float) -> Array:
+    """Mark the single moves that are longer than usual. Several alike are another trial's interval."""
+    return (move > usual) & np.isfinite(move) & (move != np.roll(move, 1)) & (move != np.roll(move, -1))
 
 
 def _is_unordered(step: Array, goes_back: Array, usual: float) -> bool:
@@ -134,7 +139,7 @@ def _is_unordered(step: Array, goes_back: Array, usual: float) -> bool:
 def _refuse_interleaved(step: Array, move: Array, goes_back: Array, usual: float) -> None:
     """Raise if steps show several runs that log at once. A resume never returns to the steps it left."""
     left = step[np.flatnonzero(goes_back) - 1]
-    jumps = np.flatnonzero(move[1:] > usual) + 1
+    jumps = np.flatnonzero(_jumps(move, usual))
     is_regular = 2 * (move == usual).sum() >= (move > 0).sum()
     returns = jumps[(jumps > goes_back.argmax()) & np.isin(step[jumps] - usual, left)]
     skipped_before = step[jumps[jumps < goes_back.argmax()]]

@@ -48,7 +48,8 @@ def place(sheet: Sheet, steps: Steps) -> Iterator[Placed]:
     step = _own_steps(sheet, steps, found, run, near < 0)
     is_replaced = step >= _cuts(launches)[launch]
     if near.min() < 0 and not is_timed(sheet, steps.rows):
-        _replace_in_other_logs(steps, step, run, near < 0, is_replaced)
+        for places in members(run):
+            _follow_training(sheet, steps, places, places[near[places] < 0], step, launch, is_replaced)
     is_late = (step < steps.step[found]) & (found < np.arange(len(found))) & (near >= 0)
     priority = np.where(anchor, PROGRESS, np.where(is_late, LATE, OTHER))
     if writer.any() and not any(len(sheet.column(name)) for name in ("pid", "from_step")):
@@ -132,18 +133,26 @@ def _own_steps(sheet: Sheet, steps: Steps, found: Array, run: Array, is_apart: A
     return step
 
 
-def _replace_in_other_logs(
-    steps: Steps, step: Array, run: Array, is_apart: Array, is_replaced: Array
+def _follow_training(
+    sheet: Sheet, steps: Steps, run: Array, apart: Array, step: Array, launch: Array, is_replaced: Array
 ) -> None:
-    """Cut a log of validation that has no times, if its run resumed: where it goes back, and past the end."""
-    apart, anchor = np.flatnonzero(is_apart), steps.is_progress
-    ends = pd.Series(step[anchor & ~is_replaced]).groupby(run[anchor & ~is_replaced]).max()
-    abandoned = pd.Series(step[anchor & is_replaced]).groupby(run[anchor & is_replaced]).max()
-    for places in (apart[some] for some in members(combined(run[apart], steps.rank[apart]))):
-        if (own := run[places[0]]) in abandoned.index:
-            later = np.append(np.fmin.accumulate(step[places][::-1])[::-1][1:], np.inf)
-            is_past = (step[places] > ends[own]) & (step[places] <= abandoned[own])
-            is_replaced[places] = (step[places] > later) | is_past
+    """Set the launch and `is_replaced` of a run's rows that lie apart, in a log with no times.
+
+    If the run resumed, such a row is replaced where its log goes back, or if its rank's training was.
+    """
+    training = run[steps.is_progress[run]]
+    kept = training[~is_replaced[training]]
+    if not len(apart) or not len(kept):
+        return
+    kept = kept[np.argsort(step[kept], kind="stable")]
+    launch[apart] = launch[kept[np.maximum(np.searchsorted(step[kept], step[apart], "right") - 1, 0)]]
+    groups = combined(steps.rank[apart], sheet.kind[steps.rows[apart]])
+    for places in (apart[some] for some in members(groups)) if len(kept) < len(training) else ():
+        rank = steps.rank[places[0]]
+        end = step[kept[steps.rank[kept] == rank] if rank in steps.rank[kept] else kept].max()
+        later = np.append(np.fmin.accumulate(step[places][::-1])[::-1][1:], np.inf)
+        is_past = (step[places] > end) & (step[places] <= step[training[is_replaced[training]]].max())
+        is_replaced[places] = (step[places] >= later) | is_past
 
 
 def _without_gone_writers(steps: Steps, step: Array, writer: Array, launch: Array) -> Array:

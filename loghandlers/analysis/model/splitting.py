@@ -125,14 +125,17 @@ def _runs_by(sheet: Sheet, steps: Steps, marked: Array, name: str) -> Array | No
     if names_a_run(name) and not name.lower().startswith("run"):  # a run's id may change at a resume
         is_shared = name.lower() != "split" or len(np.unique(own)) > 1
         return joined if is_shared and len(np.unique(np.append(codes[codes >= 0], own))) > 1 else None
-    is_text = names_a_run(name) or not len(sheet.numbers(name)) or name == "pid"
+    is_label = names_a_run(name) or not len(sheet.numbers(name)) or name == "pid"
+    if not is_label and is_hyperparameter(name) and len(sheet.column("pid")):
+        pids = sheet.codes("pid", steps.rows[marked])[0]
+        is_label = combined(pids, own).max() == combined(pids).max()  # each process keeps its value
     count = len(np.unique(own))
-    if count < 2 or (2 * count > len(own) and np.ptp(step) and not is_text and count > 20):
+    if count < 2 or (2 * count > len(own) and np.ptp(step) and not is_label and count > 20):
         return None
     series = series_of(own, step)
     if not steps.counts or all(one.is_from_scratch for one in series):
         return joined
-    if not is_text:  # a schedule also takes new values in mid-run
+    if not is_label:  # a schedule also takes new values in mid-run
         return None
     heads = chains(series)
     # A value may also begin in mid-run beside another, as `val` does beside `train`. Then the step often
