@@ -5,11 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from loghandlers.formats.options import ReadOptions
-from loghandlers.reading.discover import Sources, StrPath
+from loghandlers.reading.discover import Sources
 from loghandlers.reading.types import Converter, check_types
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from loghandlers.analysis.choice import Choice
@@ -28,7 +27,8 @@ def read_frame(
     """Return the rows that `read_rows` gives as a typed pandas DataFrame; for a trace, its events.
 
     Whole numbers, floats, booleans and the column `time` get their types, and other cells stay text.
-    `source` names a column to add, with each row's log. The other options are those of `read_rows`.
+    For a folder of runs, the column `run` names each row's. `source` names a column to add, with each
+    row's log. The other options are those of `read_rows`.
     """
     require_extra("read_frame")
     from loghandlers.analysis.frames import frame_of
@@ -80,31 +80,6 @@ def compare(
 
     choice = choice_from(where=where, top=top, mean_over=mean_over, min=min, max=max)
     return comparison_of(path, names_in(by), names_in(y), choice, ReadOptions(encoding, columns))
-
-
-def plot(
-    path: Sources,
-    output: StrPath | None = None,
-    *,
-    x: str | None = None,
-    y: Names = None,
-    by: Names = None,
-    smooth: float | None = None,
-    log: bool = False,
-    encoding: str | None = None,
-    columns: Iterable[str] | None = None,
-) -> "Figure":
-    """Return a matplotlib Figure with a panel for each metric, and a line for each run or rank.
-
-    `output` is a .png or .svg file to write. `y` chooses the metrics, and `x` and `by` are as in
-    `read_curves`. `smooth` is a number of points to average or, below 1, the weight of an exponential
-    average. `log` makes the y axes logarithmic.
-    """
-    require_extra("plot", "matplotlib")
-    from loghandlers.analysis.plot import Choices, plot_runs
-
-    choices = Choices(x, names_in(y), names_in(by), smooth, log)
-    return plot_runs(path, output, choices, ReadOptions(encoding, columns))
 
 
 def require_extra(user: str, *more: str) -> None:

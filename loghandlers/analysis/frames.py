@@ -10,15 +10,18 @@ from loghandlers.analysis.choosing import choose
 from loghandlers.analysis.compare import NOT_RANKED, comparison, is_unranked
 from loghandlers.analysis.curves import LoggedRun, Run
 from loghandlers.analysis.events import load_events
+from loghandlers.analysis.folders import RunLogs, run_column
 from loghandlers.analysis.loading import load_table
 from loghandlers.analysis.metrics import COUNTERS
-from loghandlers.analysis.numbers import text_among_numbers
+from loghandlers.analysis.numbers import text_among_numbers, times_in
 from loghandlers.analysis.runs import load_runs
 from loghandlers.analysis.table import Column, Table
+from loghandlers.formats.numbers import TEXT_COLUMNS
 from loghandlers.formats.options import ReadOptions
-from loghandlers.reading.discover import Sources, as_paths, find_logs
+from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import holds_events
-from loghandlers.reading.tables import has_tables, table_snapshots
+from loghandlers.reading.snapshots import snapshots_of
+from loghandlers.reading.tables import find_tables
 from loghandlers.reading.traces import labels_of
 from loghandlers.reading.types import Converter
 from loghandlers.report import Reporter
@@ -27,25 +30,44 @@ from loghandlers.report import Reporter
 def frame_of(
     sources: Sources, types: Mapping[str, Converter], source: str | None, options: ReadOptions
 ) -> pd.DataFrame:
-    paths = as_paths(sources)
-    if not any(map(has_tables, paths)) and (logs := find_logs(paths)) and all(map(holds_events, logs)):
+    runs = RunLogs(sources)
+    logs = runs.find()
+    if logs and all(map(holds_events, logs)):
         table = load_events(logs, options, types)
     else:
-        table = load_table(lambda: table_snapshots(paths), options, types)
+        logs = find_tables(logs)  # which refuses a trace among tables
+        table = load_table(lambda: snapshots_of(logs, lambda: runs.find(missing_ok=True)), options, types)
         _warn_of_text_among_numbers(table, types)
+        if "time" not in types:
+            _read_dates(table)
     frame = table.to_frame()
     if source in frame.columns:
         raise ValueError(f"source={source!r} is a column already; choose another name")
+    added: dict[str, list[Any]] = {}
+    if runs.has_runs:
+        added[run_column(frame.columns)] = list(map(runs.run_of, table.logs))
     if source is not None:
-        labels = pd.Series(labels_of(list(table.logs)))
-        frame.insert(0, source, labels.take(table.log_of_row).reset_index(drop=True))
+        added[source] = labels_of(list(table.logs))
+    for name, labels in reversed(added.items()):
+        frame.insert(0, name, pd.Series(labels).take(table.log_of_row).reset_index(drop=True))
     return frame
+
+
+def _read_dates(table: Table) -> None:
+    """Type a `time` that a spreadsheet has saved in its own form."""
+    for name, column in table.columns.items():
+        if name.lower() == "time":
+            try:
+                if len(times := times_in(column)) and len(times) == len(column):
+                    table.columns[name] = times
+            except ValueError as reason:
+                Reporter().warn_once(f"column {name!r} is left as text: {reason}")
 
 
 def _warn_of_text_among_numbers(table: Table, types: Mapping[str, Converter]) -> None:
     reporter = Reporter()
     for name, column in table.columns.items():
-        if name not in types and (cell := text_among_numbers(table, column)) is not None:
+        if name not in (*types, *TEXT_COLUMNS) and (cell := text_among_numbers(table, column)) is not None:
             reporter.warn_once(
                 f"column {name!r} is left as text, since it holds {cell!r:.60} among its numbers; "
                 "give it a converter in `types`"

@@ -1,4 +1,4 @@
-"""What the name of a column says about it. Letter case never matters."""
+"""What the name of a column or a file says about it. Letter case never matters."""
 
 import re
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ _HYPERPARAMETER = re.compile(
     r"(.*[./])?(lr|learning_rate|seed|wd|weight_decay|dropout|momentum|bs|batch_size|model|optimizer)"
 )
 _PLACE = re.compile(r"(.*_)?(rank|host|node|gpu|device|worker|process)(_?(id|index|name))?")
+_SETTINGS_FILE = re.compile(r"(?<![a-z])(h?params|(hyper)?parameters|config|settings|args)(?![a-z])")
 _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*")
 _LOSS = re.compile(r"\w*loss(es)?|err(or)?|r?mse|mae|mape|nll|perplexity|ppl|[cw]er|fid|bp[bc]")
 _SCORE = re.compile(
@@ -35,6 +36,11 @@ def is_context(name: str) -> bool:
 
 def names_a_run(name: str) -> bool:
     return bool(_RUN_NAME.fullmatch(name.lower()))
+
+
+def is_settings_file(name: str) -> bool:
+    """Whether a file is named like params.csv."""
+    return bool(_SETTINGS_FILE.search(name.lower()))
 
 
 def is_hyperparameter(name: str) -> bool:

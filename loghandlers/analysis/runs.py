@@ -146,7 +146,9 @@ def _divided(
     return list(parts_of(steps, by_column(sheet, steps, name)))
 
 
-def _by_stated_settings(sheet: Sheet, rows: Array, statements: list[Statement], x: str | None) -> list[tuple[Array, Labels]]:
+def _by_stated_settings(
+    sheet: Sheet, rows: Array, statements: list[Statement], x: str | None
+) -> list[tuple[Array, Labels]]:
     """Divide rows among the ranks or processes that log at once, if they state different settings."""
     for column in sheet.spelling("rank"), "pid":
         numbers = writers_by_settings(statements, column)

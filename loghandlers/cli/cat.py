@@ -1,7 +1,9 @@
-"""Print logs as one table or as JSON lines, with their rotated and compressed files, in order."""
+"""Print logs as one table or as JSON lines, with their rotated and compressed files, in order.
+
+Given a folder of runs, it begins each row with its run.
+"""
 
 import argparse
-import os
 import select
 import sys
 import time
@@ -9,20 +11,21 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
+from loghandlers.analysis.folders import RunLogs, run_column
 from loghandlers.cli.options import add_read_options, read_options
 from loghandlers.cli.output import RowOutput
 from loghandlers.errors import LogFileError
 from loghandlers.following.rows import RowFollower
-from loghandlers.formats.base import Entry, Format
+from loghandlers.formats.base import Entry
 from loghandlers.formats.csv import CSVFormat
 from loghandlers.formats.options import ReadOptions
-from loghandlers.operations.targets import entries_for, entries_from_dicts
-from loghandlers.reading.discover import Finder, find_logs
+from loghandlers.reading.columns import columns_of
+from loghandlers.reading.discover import find_logs
 from loghandlers.reading.events import events_of, read_events
 from loghandlers.reading.formats import format_of, holds_events
 from loghandlers.reading.snapshots import first_looks, snapshots_of
-from loghandlers.reading.tables import batches_of, column_names, find_tables
-from loghandlers.reading.tail import keep_last, last_batches
+from loghandlers.reading.tables import batches_of
+from loghandlers.reading.tail import count_rows, last_batches
 from loghandlers.report import Reporter
 from loghandlers.store.snapshot import Snapshot
 
@@ -31,6 +34,7 @@ loghandlers cat run/metrics.csv
 loghandlers cat 'run/metrics.rank*.csv' --format jsonl | jq .loss
 loghandlers cat run/metrics.csv --tail 20 --follow
 loghandlers cat saved.csv --encoding cp1251 --columns step,loss
+loghandlers cat sweep --follow
 loghandlers cat run/timeline
 """
 
@@ -53,22 +57,14 @@ def run(args: argparse.Namespace) -> int:
     if args.follow:
         _follow(args.paths, args.format, options, args.tail)
         return 0
-    logs = _find(args.paths)
+    runs = RunLogs(args.paths)
+    logs = runs.find()
     output = RowOutput(logs, args.format)
     if args.tail is None:
-        _print_all(args.paths, logs, output, options)
+        _print_all(runs, logs, output, options)
     else:
-        _print_last(logs, output, options, args.tail)
+        _print_last(runs, logs, output, options, args.tail)
     return 0
-
-
-def _find(paths: list[str], missing_ok: bool = False) -> list[str]:
-    """A folder gives its tables, or its traces if it has no table."""
-    finder, logs = Finder(), []
-    for path in paths:
-        found = finder.find(path, missing_ok)
-        logs += (os.path.isdir(path) and find_tables(path, missing_ok=True)) or found
-    return finder.distinct(logs)
 
 
 def _count(text: str) -> int:
@@ -77,77 +73,88 @@ def _count(text: str) -> int:
     return min(int(text), sys.maxsize)
 
 
-def _print_all(paths: list[str], logs: list[str], output: RowOutput, options: ReadOptions) -> None:
+def _print_all(runs: RunLogs, logs: list[str], output: RowOutput, options: ReadOptions) -> None:
     if isinstance(output.format, CSVFormat):
-        output.start(_names_in(snapshot, output.format, options) for snapshot in first_looks(logs))
-    for snapshot in snapshots_of(logs, lambda: _find(paths, missing_ok=True)):
+        output.start(_names_in(snapshot, runs, output, options) for snapshot in first_looks(logs))
+    for snapshot in snapshots_of(logs, lambda: runs.find(missing_ok=True)):
         with snapshot:
-            for entry in _entries(snapshot, output.format, options):
+            for entry in _entries(snapshot, runs, output, options):
                 output.write(entry)
 
 
-def _print_last(logs: list[str], output: RowOutput, options: ReadOptions, count: int) -> None:
+def _print_last(runs: RunLogs, logs: list[str], output: RowOutput, options: ReadOptions, count: int) -> None:
     entries: list[Entry] = []
     for log in reversed(logs):
         if not count:
             break
         if holds_events(log):
             events = list(deque(read_events(log, encoding=options.encoding), count))
-            found = list(entries_from_dicts(output.format, events, log)) if events else []
+            found = list(output.entries_of_rows(events, log, runs.run_of(log)))
         else:
             with Snapshot(log, peek=True) as snapshot:
                 batches = last_batches(snapshot, format_of(log, options), count)
-            found = [pair for batch in batches for pair in entries_for(output.format, batch)]
+            found = [pair for batch in batches for pair in output.entries_of(batch, runs.run_of(log))]
         entries[:0] = [entry for entry, _ in found]
         count -= sum(rows for _, rows in found)
     if isinstance(output.format, CSVFormat):
-        headers = (_names_in(snapshot, output.format, options) for snapshot in first_looks(logs))
+        headers = (_names_in(snapshot, runs, output, options) for snapshot in first_looks(logs))
         output.start([rows.names for rows in entries] or headers)
     for entry in entries:
         output.write(entry)
 
 
-def _names_in(snapshot: Snapshot, format: Format, options: ReadOptions) -> list[str]:
+def _names_in(snapshot: Snapshot, runs: RunLogs, output: RowOutput, options: ReadOptions) -> list[str]:
     with snapshot:
-        if isinstance(theirs := format_of(snapshot.paths.data, options), CSVFormat):
-            return column_names(snapshot, theirs)
-        return list({name: None for rows in _entries(snapshot, format, options) for name in rows.names})
+        if not holds_events(snapshot.paths.data):
+            names = columns_of(snapshot, format_of(snapshot.paths.data, options))
+            return [run_column(names), *names] if runs.has_runs else names
+        return list({name: None for rows in _entries(snapshot, runs, output, options) for name in rows.names})
 
 
-def _entries(snapshot: Snapshot, format: Format, options: ReadOptions) -> Iterator[Entry]:
+def _entries(snapshot: Snapshot, runs: RunLogs, output: RowOutput, options: ReadOptions) -> Iterator[Entry]:
     log = snapshot.paths.data
     if holds_events(log):
-        events = events_of(snapshot, options, format.reporter)
+        events = events_of(snapshot, options, output.format.reporter)
         while some := list(islice(events, 1000)):
-            yield from (entry for entry, _ in entries_from_dicts(format, some, log))
+            yield from (entry for entry, _ in output.entries_of_rows(some, log, runs.run_of(log)))
     else:
         for batch in batches_of(snapshot, format_of(log, options)):
-            yield from (entry for entry, _ in entries_for(format, batch))
+            yield from (entry for entry, _ in output.entries_of(batch, runs.run_of(log)))
 
 
 def _follow(paths: list[str], name: str | None, options: ReadOptions, tail: int | None) -> None:
-    reporter = Reporter()
-    while not (logs := find_tables(paths, missing_ok=True)):
+    runs, reporter = RunLogs(paths, may_grow=True), Reporter()
+
+    def tables() -> list[str]:
+        return [log for log in runs.find(missing_ok=True) if not holds_events(log)]
+
+    while not (logs := tables()):
         if traces := list(filter(holds_events, find_logs(paths, missing_ok=True))):
             raise LogFileError("this is a trace, and --follow is for CSV and JSON lines", traces[0])
         tail = None  # all rows that come now are new
         reporter.warn_once(f"waiting for rows in {', '.join(paths)}")
         time.sleep(_POLL_SECONDS)
     output = RowOutput(logs, name)
+    if runs.has_runs and isinstance(output.format, CSVFormat):
+        output.start(_names_in(snapshot, runs, output, options) for snapshot in first_looks(logs))
     followers = {log: RowFollower(log, options) for log in logs}
     if tail is not None:
-        last = (batch for follower in followers.values() for batch in follower.last_rows(tail))
-        output.write_rows(keep_last(last, tail))
+        lasts = {}
+        for log in reversed(logs):
+            lasts[log] = followers[log].last_rows(tail)
+            tail -= count_rows(lasts[log])
+        for log in logs:
+            output.write_rows(lasts[log], runs.run_of(log))
     while True:
         for log in logs:
             if log not in followers:
                 followers[log] = RowFollower(log, options)
         for _ in range(_POLLS_PER_SEARCH):
-            for follower in followers.values():
-                output.write_rows(follower.poll())
+            for log, follower in followers.items():
+                output.write_rows(follower.poll(), runs.run_of(log))
             sys.stdout.buffer.flush()
             _pause()
-        logs = find_tables(paths, missing_ok=True)
+        logs = tables()
 
 
 def _pause() -> None:

@@ -3,15 +3,16 @@
 import sys
 from collections.abc import Iterable
 
+from loghandlers.analysis.folders import run_column
 from loghandlers.cli.terminal import printable
 from loghandlers.errors import LogFileError, RecordRefused
 from loghandlers.formats.base import Entry
-from loghandlers.formats.csv import CSVFormat
+from loghandlers.formats.csv import CSVFormat, Rows
 from loghandlers.formats.jsonl import JSONLinesFormat
 from loghandlers.fs.streams import NO_CONTENT
-from loghandlers.operations.targets import entries_for
+from loghandlers.operations.targets import entries_for, entries_from_dicts
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Batch
+from loghandlers.reading.tables import Batch, Row
 from loghandlers.report import Reporter
 
 
@@ -30,7 +31,11 @@ class RowOutput:
         self._start([dict.fromkeys(names) for names in distinct])
 
     def _start(self, entries: list[Entry]) -> None:
-        if started := self._layout.successor().rewrite(entries, NO_CONTENT):
+        try:
+            started = self._layout.successor().rewrite(entries, NO_CONTENT)
+        except RecordRefused as reason:
+            raise LogFileError(str(reason)) from None
+        if started:
             self._layout = started.layout
             self._print(b"".join(started.chunks))
 
@@ -45,10 +50,23 @@ class RowOutput:
             raise LogFileError(str(reason)) from None
         self._print(data or b"")
 
-    def write_rows(self, batches: Iterable[Batch]) -> None:
+    def write_rows(self, batches: Iterable[Batch], run: str | None = None) -> None:
         for batch in batches:
-            for entry, _ in entries_for(self.format, batch):
+            for entry, _ in self.entries_of(batch, run):
                 self.write(entry)
+
+    def entries_of(self, batch: Batch, run: str | None) -> Iterable[tuple[Entry, int]]:
+        """Convert a batch to entries, each with its row count. With `run`, each row begins with that."""
+        if run is None:
+            return entries_for(self.format, batch)
+        records = batch.records
+        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in batch.dicts())
+        return self.entries_of_rows(list(rows), batch.path, run)
+
+    def entries_of_rows(self, rows: list[Row], path: str, run: str | None) -> Iterable[tuple[Entry, int]]:
+        if run is not None:
+            rows = [{run_column(row): run} | row for row in rows]
+        return entries_from_dicts(self.format, rows, path) if rows else ()
 
     def _print(self, data: bytes) -> None:
         sys.stdout.buffer.write(printable(data.decode()).encode() if self._is_terminal else data)

@@ -1,23 +1,31 @@
 """Show which span is slow and which rank the others wait for, or what each column holds.
 
-For a trace or a timeline: each span's count, total, median and p99, the slowest rank by its median,
-and the straggler if there is one. For a table: each column's count, range and last value.
+For a trace or a timeline: each span's count, total, median and p99, its slowest rank, and the straggler
+if there is one. For a table: each column's count, range and last value. Each run of a folder is shown apart.
 """
 
 import argparse
 import math
+import os
 
+from loghandlers.analysis.folders import logs_by_folder
+from loghandlers.analysis.metrics import COUNTERS, is_settings_file
 from loghandlers.analysis.summary.columns import ColumnSummary, summarize_columns
+from loghandlers.analysis.summary.delays import Delay, delays_in
 from loghandlers.analysis.summary.histogram import Histogram
 from loghandlers.analysis.summary.spans import Group, Spans, Times, summarize_spans
-from loghandlers.analysis.summary.straggler import Straggler, delays_in, find_straggler
+from loghandlers.analysis.summary.straggler import Straggler, find_straggler
 from loghandlers.cli.options import add_read_options, read_options
 from loghandlers.cli.progress import progress
 from loghandlers.cli.text import aligned, cell_text, shortened
+from loghandlers.formats.csv import CSVFormat
 from loghandlers.formats.numbers import parse_number
-from loghandlers.reading.discover import find_logs, natural_key
+from loghandlers.formats.options import ReadOptions
+from loghandlers.reading.discover import Finder, find_logs, natural_key
 from loghandlers.reading.formats import format_of, holds_events
+from loghandlers.reading.tables import column_names
 from loghandlers.records.cells import human
+from loghandlers.store.snapshot import Snapshot
 
 EXAMPLES = """
 loghandlers summary run/timeline
@@ -38,15 +46,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    """Shards count together. Logs of different kinds do not: they often hold the same records."""
     by, options = args.by, read_options(args)
-    kinds: dict[str, list[str]] = {}
-    for log in find_logs(args.paths):
-        kinds.setdefault("events" if holds_events(log) else format_of(log).name, []).append(log)
+    groups = _groups(args.paths, options)
+    is_titled = len(groups) > 1 or (
+        os.path.isdir(args.paths[0]) and not find_logs(args.paths, missing_ok=True)
+    )
     sections, has_by = [], False
     with progress("reading", "records") as advance:
-        for kind, logs in sorted(kinds.items(), key=lambda item: item[0] == "events"):
-            if kind == "events":
+        for logs in groups:
+            if holds_events(logs[0]):
                 spans = summarize_spans(logs, by, options, advance)
                 has_by |= any(group.name for groups in spans.values() for group in groups)
                 table = _span_table(spans, by)
@@ -55,20 +63,43 @@ def run(args: argparse.Namespace) -> int:
                 has_by |= by in columns
                 table = _column_table(columns, by if by in columns else None)
             title = logs[0] + (f" and {len(logs) - 1} more" if len(logs) > 1 else "")
-            sections.append(f"{shortened(title, 1000)}:\n{table}" if len(kinds) > 1 else table)
+            sections.append(f"{shortened(title, 1000)}:\n{table}" if is_titled else table)
     if by is not None and not has_by:
         raise ValueError(f"no row or span has {by!r} to group by; leave out --by to see what there is")
     print("\n\n".join(sections))
     return 0
 
 
+def _groups(paths: list[str], options: ReadOptions) -> list[list[str]]:
+    """Group the logs that count together: the shards of one run, but not its settings.
+
+    Logs of different formats stay apart, since they often hold the same records.
+    """
+    found = {log: folder for path in paths for folder, logs in logs_by_folder(path).items() for log in logs}
+    groups: dict[object, list[str]] = {}
+    for log in Finder().distinct(list(found)):
+        if holds_events(log):
+            groups.setdefault(found[log], []).append(log)
+            continue
+        format, names = format_of(log, options), []
+        if isinstance(format, CSVFormat):
+            with Snapshot(log, peek=True) as snapshot:
+                names = column_names(snapshot, format)
+        folder, name = os.path.split(os.path.abspath(log))
+        has_step = any(name.lower() in COUNTERS for name in names)
+        groups.setdefault((folder, format.name, has_step, is_settings_file(name)), []).append(log)
+    return sorted(groups.values(), key=lambda logs: holds_events(logs[0]))
+
+
 def _span_table(spans: Spans, by: str | None) -> str:
     if not spans:
         return "no spans"
+    delays = {name: delays_in(name, groups) for name, groups in spans.items()}
     if by is None:
         rows = [["span", "count", "total", "median", "p99", "slowest"]]
         rows += [
-            [shortened(name), *_times(*some.values()), _slowest(name, some)] for name, some in spans.items()
+            [shortened(name), *_times(*some.values()), _slowest(some, delays[name])]
+            for name, some in spans.items()
         ]
     else:
         rows = [["span", shortened(by), "count", "total", "median", "p99"]]
@@ -78,7 +109,7 @@ def _span_table(spans: Spans, by: str | None) -> str:
                     [shortened(name), shortened(group.name.removeprefix(f"{by} ")), *_times(groups[group])]
                 )
     table = aligned(rows, "<>>>><" if by is None else "<<>>>>")
-    straggler = find_straggler(spans)
+    straggler = find_straggler(spans, delays)
     return f"{table}\n\n{_verdict(straggler)}" if straggler else table
 
 
@@ -90,13 +121,18 @@ def _times(*groups: Times) -> list[str]:
     return [str(durations.total()), *map(_duration, figures)]
 
 
-def _slowest(name: str, groups: dict[Group, Times]) -> str:
-    if len(groups) == 1:
+def _slowest(groups: dict[Group, Times], delays: list[Delay]) -> str:
+    if not delays:
         return shortened(next(iter(groups)).name)
-    delay = delays_in(name, groups)[0]
+    delay = delays[0]
+    who, when = (
+        shortened(delay.group.name),
+        "" if delay.is_steady else f" in {len(delay.stalls)} of {delay.spans}",
+    )
     if delay.is_collective:
-        return f"{shortened(delay.group.name)} (arrives {_duration(delay.ns)} late)" if delay.ns else ""
-    return shortened(delay.group.name) + (f" ({delay.ratio:.2f}x)" if delay.ratio else "")
+        return f"{who} (arrives {_duration(delay.ns)} late{when})" if delay.ns > 0 else ""
+    own = groups[delay.group].durations.percentile(50) if delay.is_steady else delay.usual_ns + delay.ns
+    return f"{who} ({own / delay.usual_ns:.2f}x{when})" if delay.usual_ns else who
 
 
 def _verdict(straggler: Straggler) -> str:
@@ -106,7 +142,10 @@ def _verdict(straggler: Straggler) -> str:
     if cause := straggler.cause:
         reasons.append(f"{shortened(cause.span)} takes {_duration(cause.ns)} longer")
     who = " and ".join(shortened(group.name) for group in straggler.groups)
-    return f"Straggler: {who}, {_duration(straggler.ns_per_step)} per step ({'; '.join(reasons)})"
+    cost = f"{_duration(straggler.ns / straggler.steps)} per step"
+    if straggler.slow_steps < straggler.steps:
+        cost = f"{_duration(straggler.ns)} in {straggler.slow_steps} of {straggler.steps} steps"
+    return f"Straggler: {who}, {cost} ({'; '.join(reasons)})"
 
 
 def _column_table(columns: dict[str, dict[str, ColumnSummary]], by: str | None) -> str:

@@ -94,7 +94,11 @@ class Sweep:
 
     def _extra(self, trial, job, rank):
         extra = {"columns": trial.settings, "a trial's name": {"trial": trial.name}}.get(self.settings_in, {})
-        return extra | ({"rank": rank} if self.ranks > 1 else {}) | ({"pid": job * 10 + rank} if self.has_pids else {})
+        return (
+            extra
+            | ({"rank": rank} if self.ranks > 1 else {})
+            | ({"pid": job * 10 + rank} if self.has_pids else {})
+        )
 
     def _file(self, trial, job, rank, kind):
         start = {"files": f"{trial.name}.", "folders": f"{trial.name}/"}.get(self.layout, "")

@@ -34,10 +34,10 @@ def test_the_slow_span_and_its_rank_are_named(tmp_path, summary, monkeypatch):
         handler.close()
     assert summary(tmp_path) == [
         "span count total median p99 slowest",
-        "forward 300 9.52 s 20 ms 900 ms rank 0 (1.00x)",
+        "forward 300 9.52 s 20 ms 900 ms rank 2 (45.00x in 4 of 100)",
         "load 300 500 ms 1 ms 3 ms rank 1 (3.00x)",
         "",
-        "Straggler: rank 1, 2 ms per step (load takes 2 ms longer)",
+        "Straggler: rank 2, 3.52 s in 4 of 100 steps (forward takes 880 ms longer)",
     ]
 
 
@@ -162,3 +162,24 @@ def test_a_tables_summary_takes_constant_memory(tmp_path, summary):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < peaks[0] + 500_000
+
+
+@pytest.mark.parametrize(
+    ("cells", "line"),
+    [
+        ("02/04/2026|13/03/2026|01/05/2026", "time 3 13/03/2026 01/05/2026 01/05/2026"),
+        ("4/2/26 2:30 PM|12/13/25 9:00 AM", "time 2 12/13/25 9:00 AM 4/2/26 2:30 PM 12/13/25 9:00 AM"),
+        ("02/04/2026|01/05/2026", "time 2 01/05/2026"),
+    ],
+)
+def test_dates_are_ordered_as_dates_or_not_at_all(tmp_path, summary, cells, line):
+    (tmp_path / "m.csv").write_text("n,time\n" + "".join(f"0,{cell}\n" for cell in cells.split("|")))
+    assert summary(tmp_path / "m.csv")[2] == line
+
+
+def test_jobs_and_commits_are_text(tmp_path, summary):
+    (tmp_path / "m.csv").write_text("job,commit\n4711.1,1234e56\n4711.10,12e4567\n")
+    assert summary(tmp_path / "m.csv")[1:] == [
+        "job 2 4711.1 4711.10 4711.10",
+        "commit 2 1234e56 12e4567 12e4567",
+    ]

@@ -67,7 +67,7 @@ def test_tail_is_the_end_of_the_whole_log(tmp_path, cat, small_windows, name, op
     [
         *(before for name, (before, _) in SAVED.items() if name.endswith("16-be marked")),
         b'a,b\n1,"x\n2,y\n3,z"\n4,5" disk\n5,z\n',
-        b'a,b\n1,"x\n2,y"\na,b\n\n\n3,caf\xe9\n4,"cut\nshort',
+        b'a,b\n1,"x\n2,y"\na,b\n\n\n3,caf\xc3\xa9\n4,"cut\nshort',
     ],
 )
 def test_tail_of_saved_files(tmp_path, cat, small_windows, data):

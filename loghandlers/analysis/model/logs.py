@@ -1,20 +1,18 @@
 """Tell the rows that state settings from those that measure, and put a folder's rows in order."""
 
 import os
-import re
 from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
-from loghandlers.analysis.metrics import COUNTERS, direction
+from loghandlers.analysis.metrics import COUNTERS, direction, is_settings_file
 from loghandlers.analysis.model.arrays import members
 from loghandlers.analysis.model.sheet import Array, Sheet
 from loghandlers.analysis.table import rows_of
 from loghandlers.reading.discover import natural_key
 from loghandlers.records.rows import PARAMS
 
-_SETTINGS_FILE = re.compile(r"(?<![a-z])(h?params|(hyper)?parameters|config|settings|args)(?![a-z])")
 _MOST_TIMED_SETTINGS = 10  # rows; a longer table with a time and no step is a series, as of a GPU's load
 
 
@@ -56,7 +54,7 @@ def is_timed(sheet: Sheet, rows: Array) -> bool:
 
 def _stated_in(sheet: Sheet, rows: Array, has_step: Array, has_series: bool) -> Array:
     """Return the rows of one log that state settings."""
-    if _SETTINGS_FILE.search(name_of(sheet, rows[0]).lower()) and not _has_results(sheet, rows, has_step):
+    if is_settings_file(name_of(sheet, rows[0])) and not _has_results(sheet, rows, has_step):
         return rows
     packed = rows[:0]
     if (column := sheet.column(PARAMS)).dtype.kind not in "ifbM":  # the adapters' JSON object

@@ -153,6 +153,7 @@ def _follow_training(
         later = np.append(np.fmin.accumulate(step[places][::-1])[::-1][1:], np.inf)
         is_past = (step[places] > end) & (step[places] <= step[training[is_replaced[training]]].max())
         is_replaced[places] = (step[places] >= later) | is_past
+    launch[apart[is_replaced[apart]]] = launch[training[0]]
 
 
 def _without_gone_writers(steps: Steps, step: Array, writer: Array, launch: Array) -> Array:

@@ -1,6 +1,7 @@
 """Look up the cells of some rows of a table."""
 
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -59,8 +60,10 @@ class Sheet:
     def clock(self) -> Column:
         """The time of each row that has one."""
         for name in "time", "timestamp", "_timestamp", "wall time":
-            if (column := self.column(name)).dtype.kind == "M":
-                return column
+            if (column := self.column(name)).dtype.kind not in "if":
+                with suppress(ValueError):  # the day or the month may come first
+                    if len(times := times_in(column)):
+                        return times
             if (
                 column.dtype.kind in "if"
                 and len(column)

@@ -1,1 +1,1 @@
-"""Summaries of tables and traces. They need no extra, and their memory does not grow with the log."""
+"""Summaries of tables and traces. They need no extra."""

@@ -1,6 +1,8 @@
-"""Read the spans of traces, and summarize them. Memory grows with names and ranks, not with events."""
+"""Read the spans of traces, and summarize them. Each span takes 16 bytes of memory."""
 
+import operator
 import re
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,7 +21,6 @@ from loghandlers.report import Reporter
 _RANK = re.compile(r"\brank (\d{1,18})\b")
 _PROCESS = re.compile(r" of (.*, pid \d+\))$")  # in the name of a lane on a shared track
 _HOST = re.compile(r"\(([^()]*), pid \d+\)")
-_SAMPLES = 50
 
 
 class Origin(NamedTuple):
@@ -39,19 +40,29 @@ class Origin(NamedTuple):
 class Times:
     """The spans of one name and one rank, in nanoseconds."""
 
-    count: int = 0
-    total: int = 0
+    starts: "array[int]" = field(default_factory=lambda: array("q"))
+    lengths: "array[int]" = field(default_factory=lambda: array("q"))
     durations: Histogram = field(default_factory=Histogram)
-    samples: list[tuple[int, int]] = field(default_factory=list)  # the start and end of the first few
-    last_end: int = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.starts)
+
+    @property
+    def total(self) -> int:
+        return sum(self.lengths)
 
     def add(self, start: int, duration: int) -> None:
-        self.count += 1
-        self.total += duration
+        self.starts.append(min(start, 2**63 - 1))
+        self.lengths.append(min(duration, 2**63 - 1))
         self.durations.add(duration)
-        self.last_end = max(self.last_end, start + duration)
-        if self.count <= _SAMPLES:
-            self.samples.append((start, start + duration))
+
+    def sort(self) -> None:
+        """Order the spans by their starts. A trace has them in the order of their ends, or of their lanes."""
+        if any(map(operator.gt, self.starts, self.starts[1:])):
+            order = sorted(range(self.count), key=self.starts.__getitem__)
+            self.starts = array("q", map(self.starts.__getitem__, order))
+            self.lengths = array("q", map(self.lengths.__getitem__, order))
 
 
 class Group(NamedTuple):
@@ -93,8 +104,13 @@ def summarize_spans(
             args = event.get("args", {})
             if event["ph"] == "X" and args.get("unfinished") is not True:
                 own = Group(f"{by} {args[by]}") if by in args and by != "rank" else group
-                spans[str(event.get("name", ""))][own].add(event["ts"], event["dur"])
+                # PyTorch's profiler repeats each annotation on the GPU's lanes.
+                device = " (GPU)" if event.get("cat") == "gpu_user_annotation" else ""
+                spans[f"{event.get('name', '')}{device}"][own].add(event["ts"], event["dur"])
         advance(len(events))
+    for groups in spans.values():
+        for times in groups.values():
+            times.sort()
     return dict(sorted(spans.items(), key=lambda item: -sum(times.total for times in item[1].values())))
 
 
