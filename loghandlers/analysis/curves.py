@@ -1,5 +1,6 @@
 """A run and its curves: one value for each step, without what a resume replaced, averaged over writers."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -76,6 +77,14 @@ class LoggedRun(Run):
     step: str  # the column that orders its rows, which `x` need not be
     has_ranks: bool
 
+    def with_more_rows(self, sheet: Sheet, placed: Placed, grown: Collection[str]) -> "LoggedRun":
+        """Return the run with rows added, which have cells only in `grown`. The other curves are kept."""
+        run = replace(self, sheet=sheet, placed=placed)
+        if self.x == self.step:
+            kept = (name for name in self._curves if sheet.spelling(name) not in grown)
+            run._curves = {name: self._curves[name] for name in kept}
+        return run
+
     def writers(self) -> dict[str, Run]:
         groups, runs = members(self.placed.writer), dict[str, Run]()
         for places in groups if len(groups) > 1 else ():
@@ -109,7 +118,14 @@ class LoggedRun(Run):
         return not np.isfinite(ends).all() or (0 in ends and not np.isfinite(self._last("grad_norm")))
 
     def _last(self, metric: str) -> float:
-        values = self.curve(metric)["mean"].to_numpy()
+        """Return a metric's last value. The last steps usually have it, and spare making the whole curve."""
+        start = np.searchsorted(self.placed.step, self.placed.step[-100:][0])
+        end = (
+            self
+            if metric in self._curves
+            else replace(self, placed=Placed(*(a[start:] for a in self.placed)))
+        )
+        values = (end if len(end.curve(metric)) else self).curve(metric)["mean"].to_numpy()
         return float(values[-1]) if len(values) else 1.0
 
     @cached_property

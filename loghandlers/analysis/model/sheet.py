@@ -115,6 +115,11 @@ class Sheet:
         if column.empty:
             return np.zeros(len(rows), bool), rows[:0]
         index = column.index.to_numpy()
+        if 16 * len(rows) > len(self.table):  # a map of all rows then costs less than a search for each
+            places = np.full(len(self.table), -1, np.int32)
+            places[index] = np.arange(len(index), dtype=np.int32)
+            places = places[rows]
+            return places >= 0, places[places >= 0]
         places = np.minimum(np.searchsorted(index, rows), len(index) - 1)
         present = index[places] == rows
         return present, places[present]
