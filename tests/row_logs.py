@@ -50,6 +50,18 @@ def start_python(code, *args, python=sys.executable, **options):
     return subprocess.Popen(command, cwd=Path(__file__).parent.parent, **options)
 
 
+@contextmanager
+def held_open(path):
+    """Have another program keep `path` open. Gives a function that has it append a line, once."""
+    code = (
+        "import sys; file = open(sys.argv[1], 'ab'); print(flush=True); file.write(sys.stdin.buffer.read())"
+    )
+    command = [sys.executable, "-S", "-c", code + "; file.close()", path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+        program.stdout.readline()
+        yield lambda line: program.communicate(f"{line}\n".encode())
+
+
 def start_writer(path, name, count, **options):
     """A process that logs `count` rows of `writer` and `n`, and now and then a new column."""
     code = f"""

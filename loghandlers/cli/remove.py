@@ -80,10 +80,12 @@ def _check(condition: Condition, path: str, options: ReadOptions) -> None:
             if column not in row:
                 continue
             cells += 1
+            if is_meant and "," not in str(row[column]):  # only a comma can make a cell ambiguous
+                continue
             try:
                 holds = condition.holds_for(row[column], batch.decimal, batch.missing)
             except ValueError as error:
-                raise batch.error(f"{error}; save the column {column!r} without it", index) from None
+                raise batch.error(f"column {column!r}: {error}", index) from None
             if not is_meant:
                 text = text_of(row[column])
                 is_missing = text.lower() in MISSING_WORDS or text == batch.missing

@@ -1,1 +1,1 @@
-"""Between plain data and bytes. No locks, no paths."""
+"""Convert between plain data and the bytes of each file format. Nothing here knows a lock or a path."""

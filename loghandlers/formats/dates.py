@@ -1,7 +1,7 @@
 """The one definition of a date in a cell, for every reader and command.
 
-A date is ISO 8601, or as a spreadsheet saves it: `13/03/2026 14:30`, `3/13/26 2:30 PM`, `13.03.2026` or
-`2026/03/13`. It has a time zone only if its cell states one.
+A date is ISO 8601, or as a spreadsheet saves it: `13/03/2026 14:30`, `3/13/26 2:30 PM`, `13.03.2026`,
+`13-Mar-26` or `2026/03/13`. It has a time zone only if its cell states one.
 """
 
 import datetime as dt
@@ -16,6 +16,12 @@ _YEAR_FIRST = re.compile(rf"(?P<year>\d{{4}})(?P<mark>[-/.])(?P<a>\d\d?)(?P=mark
 _YEAR_LAST = re.compile(
     rf"(?P<a>\d\d?)(?P<mark>[-/.])(?P<b>\d\d?)(?P=mark)(?P<year>\d{{4}}|\d\d){_CLOCK}", re.I
 )
+_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
+_MONTH = rf"(?P<b>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
+_NAMED_MONTH = [
+    re.compile(rf"{start},?[- ](?P<year>\d{{4}}|\d\d){_CLOCK}", re.I | re.A)
+    for start in (rf"(?P<a>\d\d?)[- ]{_MONTH}", rf"{_MONTH} (?P<a>\d\d?)")
+]
 _ISO_START = re.compile(r"\d{4}-|\d{8}T")  # `fromisoformat` would also take the number 20260313
 
 
@@ -54,6 +60,9 @@ def _readings(text: str) -> tuple[dt.datetime | None, dt.datetime | None]:
             return (date := dt.datetime.fromisoformat(text)), date
     if match := _YEAR_FIRST.fullmatch(text):
         return (found := _date(match, day="b", month="a")), found
+    for pattern in _NAMED_MONTH:
+        if match := pattern.fullmatch(text):
+            return (found := _date(match, day="a", month="b")), found
     if not (match := _YEAR_LAST.fullmatch(text)):
         return None, None
     day_first = _date(match, day="a", month="b")
@@ -69,8 +78,9 @@ def _date(match: re.Match[str], day: str, month: str) -> dt.datetime | None:
         year += 2000 if year < 69 else 1900
     if match["half"]:
         hour = hour % 12 + (12 if match["half"].upper() == "PM" else 0)
+    number = int(match[month]) if match[month].isdigit() else _MONTHS.index(match[month].lower()) + 1
     try:
-        minute = dt.datetime(year, int(match[month]), int(match[day]), hour, int(match["minute"] or 0))
+        minute = dt.datetime(year, number, int(match[day]), hour, int(match["minute"] or 0))
         return minute + dt.timedelta(seconds=float((match["second"] or "0").replace(",", ".")))
     except (ValueError, OverflowError):
         return None

@@ -15,7 +15,7 @@ _SIGNATURES = {
     b"\x93NUMPY": "a NumPy array",
     **{bytes([0x80, protocol]): "a pickle" for protocol in range(2, 6)},
 }
-_CONTROL = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f]")  # but for those in terminal output
+_CONTROL = re.compile("[\0-\x06\x0e-\x1a\x1c-\x1f]")  # except the codes that terminal output has
 _ZEROS = re.compile("\\A\0+|\0{16,}|\0+\\Z")  # as a power loss or a truncation leaves them
 
 

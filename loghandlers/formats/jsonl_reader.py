@@ -151,6 +151,8 @@ def _parse(line: str, exact: bool) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         if "}\r{" in line:
             raise ValueError(_BARE_CR) from None
+        if line.strip() == "[":
+            raise ValueError("this begins a JSON array; each line must hold one object") from None
         raise ValueError(f"this is not one JSON object ({error.msg}, at column {error.colno})") from None
     except RecursionError:
         raise ValueError(f"it is nested deeper than {MAX_DEPTH} levels") from None

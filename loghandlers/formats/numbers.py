@@ -29,6 +29,7 @@ TEXT_COLUMNS = frozenset({"job"})
 # they accept, unless this pattern finds something in the cell. It is valid in Python and in RE2.
 NEEDS_PARSE_NUMBER = r"^[+-]?0[0-9xX]|[eE][0-9]|[eE]\+[0-9]{3}"
 
+_USUAL = re.compile(r"-?(?:0|[1-9]\d{0,99}+)(?:\.\d++)?", re.ASCII)  # most cells, which take a short cut
 _POINT_NUMBER = re.compile(
     r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|inf(?:inity)?|nan)", re.ASCII | re.IGNORECASE
 )
@@ -62,6 +63,8 @@ _UNITS: dict[str, tuple[str, float]] = {  # each unit's base unit, and its size 
 
 def parse_number(cell: str, decimal: str = ".") -> int | float | None:
     """Return the number in a cell, or None if the cell is text."""
+    if decimal == "." and _USUAL.fullmatch(cell):
+        return float(cell) if "." in cell else int(cell)
     text = standard_form(cell, decimal)
     return None if text is None or _ID.fullmatch(text) else _value(text)
 
@@ -71,6 +74,8 @@ def expect_number(cell: str, decimal: str = ".") -> int | float | None:
 
     Returns None for text. Raises ValueError for `1,000` among decimal points, which has two readings.
     """
+    if (number := parse_number(cell, decimal)) is not None:
+        return number
     text = expected_form(cell, decimal)
     return None if text is None else _value(text)
 
@@ -109,7 +114,9 @@ def expected_form(cell: str, decimal: str) -> str | None:
     if (text := standard_form(cell, decimal)) is not None:
         return text
     if has_two_readings(cell):
-        raise ValueError(f"the comma in {cell.strip()!r} may mark thousands or decimals")
+        raise ValueError(
+            f"the comma in {cell.strip()!r} may mark thousands or decimals; save numbers without it"
+        )
     return standard_form(cell, ",") or standard_form(cell.replace(",", "'"), ".")
 
 

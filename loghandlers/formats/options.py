@@ -13,7 +13,7 @@ Guess = Literal["title", "comment", "header", "repeat", "tail"]
 
 
 class ReadOptions:
-    """The `encoding` and `columns` of one call. Each kind of guess is reported once for each log."""
+    """The `encoding` and `columns` of one call. It reports each kind of guess once for each log."""
 
     def __init__(
         self, encoding: str | None = None, columns: Iterable[str] | None = None, recorded: str | None = None
@@ -32,7 +32,7 @@ class ReadOptions:
         return options
 
     def stated(self) -> dict[str, Any]:
-        """Return the arguments that were given, as JSON values."""
+        """Return the arguments that rebuild these options, as JSON values."""
         options = {"encoding": self.encoding, "columns": list(self.columns), "recorded": self.recorded}
         return {name: value for name, value in options.items() if value}
 

@@ -22,8 +22,11 @@ class Cells(NamedTuple):
 
     log: int  # its index among the logs that are read
     batch: Batch
-    missing: str  # the log's text for a missing value
     parsed: tuple[int, dict[str, list[Any]]] | None = None  # JSON lines are parsed at once, for their keys
+
+    @property
+    def missing(self) -> str:
+        return self.batch.missing
 
     @property
     def plain_rows(self) -> Rows | None:
@@ -71,7 +74,7 @@ def read_cells(
             for batch in batches_of(snapshot, format):
                 if isinstance(batch.records, Rows):
                     _count_columns(seen, batch.records.names, batch.path)
-                    yield Cells(index, batch, batch.missing)
+                    yield Cells(index, batch)
                 else:
                     yield from _json_cells(index, batch, seen)
             if batch is None and isinstance(format, CSVFormat):
@@ -94,7 +97,7 @@ def _json_cells(log: int, batch: Batch, seen: dict[str, None]) -> Iterator[Cells
     names = _keys_of(rows)
     _count_columns(seen, names, batch.path)
     if len(rows) * len(names) <= _MOST_CELLS or len(rows) == 1:
-        yield Cells(log, batch, "", (len(rows), _transposed(rows, names)))
+        yield Cells(log, batch, (len(rows), _transposed(rows, names)))
     elif isinstance(batch.records, Lines):
         for half in batch.records.halves():
             yield from _json_cells(log, batch._replace(records=half), seen)

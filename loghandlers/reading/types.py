@@ -9,12 +9,11 @@ from typing import Any
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv import Rows
-from loghandlers.formats.numbers import MISSING_WORDS, expected_form
+from loghandlers.formats.numbers import MISSING_WORDS, expect_number, expected_form
 from loghandlers.reading.tables import Batch, Row
 
 Converter = Callable[[Any], Any]
 
-_MOST_DIGITS = 4000
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 
 
@@ -61,9 +60,11 @@ def _refusal(name: str, cell: Any, error: Exception) -> str:
 
 
 def _convert(cell: Any, converter: Converter, missing: str, decimal: str) -> Any:
-    """Convert CSV text or a JSON value. Only a type of numbers, such as `float`, gets its cell respelt."""
+    """Convert CSV text or a JSON value. A type such as `float` gets its number in Python's spelling."""
     if cell is None or cell in ("", missing):
         return None
+    if type(cell) is converter:
+        return cell
     if decimal == "." and type(cell) is str and converter in (int, float):  # the usual case, and much faster
         try:
             if abs(value := converter(cell)) < math.inf:
@@ -82,15 +83,13 @@ def _to_number(text: str, converter: Converter, decimal: str) -> Any:
         if text.lower() not in _BOOLS:
             raise ValueError("it is neither true nor false")
         return _BOOLS[text.lower()]
-    if (number := expected_form(text, decimal)) is None:
+    if (number := expected_form(text, decimal)) is None or expect_number(number) is None:
         raise ValueError("it is not a number")
     if _is_number_type(converter, numbers.Integral):
         exact = Decimal(number)  # pandas saves 7 as 7.0 in a column with gaps
-        if not exact.is_finite() or exact.adjusted() > _MOST_DIGITS or exact != int(exact):
+        if not exact.is_finite() or exact != int(exact):
             raise ValueError("it is not a whole number")
         return converter(int(exact))
-    if math.isinf(float(number)) and number[-1].isdigit():
-        raise ValueError("it is too large")
     return converter(number)
 
 

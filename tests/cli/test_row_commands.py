@@ -132,7 +132,11 @@ def test_remove_tells_ids_from_numbers(run, name, where, gone):
 
 @pytest.mark.parametrize(
     ("where", "cause"),
-    [("step>500", "b.csv, line 2: the comma in '1,000'"), ("step=", "has no value"), ("stop=1", "spelling")],
+    [
+        ("step>500", "b.csv, line 2: column 'step': the comma in '1,000'"),
+        ("step=", "has no value"),
+        ("stop=1", "spelling"),
+    ],
 )
 def test_remove_refuses_before_it_removes_anything(tmp_path, capsys, where, cause):
     texts = {"a.csv": "step,loss\n750,1.5\n,2\n", "b.csv": 'step,loss\n"1,000",0.5\n'}

@@ -110,7 +110,15 @@ def test_types_refuse_the_same_in_every_format(tmp_path, name, value, type):
 
 @pytest.mark.parametrize(
     "cell",
-    ["2026-03-13T14:30", "2026/3/13 14:30", "13/03/2026 14:30", "3/13/26 2:30 PM", "13.03.2026, 14:30:00"],
+    [
+        "2026-03-13T14:30",
+        "2026/3/13 14:30",
+        "13/03/2026 14:30",
+        "3/13/26 2:30 PM",
+        "13.03.2026, 14:30:00",
+        "13-Mar-26 14:30",
+        "March 13, 2026 2:30 pm",
+    ],
 )
 def test_dates(cell):
     assert parse_date(cell) == dt.datetime(2026, 3, 13, 14, 30)

@@ -11,18 +11,30 @@ import json
 import os
 import random
 import re
+import sys
 from contextlib import ExitStack
 
 import pytest
 
 from loghandlers import LogFileError, check, merge_rows, read_rows, remove_rows
+from loghandlers.cli.main import main
 from loghandlers.operations import check as check_module
 from loghandlers.reading.formats import format_of
 from loghandlers.store.exclusive import exclusive
-from tests.row_logs import row_writer
+from tests.row_logs import held_open, row_writer
 
 LOGS = "a.csv", "b.tsv", "c.jsonl", "d.log"
-TEXTS = "plain", "a,b", 'say "hi"', "two\nlines", "é€表", "007", "a;b\tc", " x ", "id", "#1", "0,5"
+TEXTS = "plain", "a,b", 'say "hi"', "two\nlines", "é€表", "007", "a;b\tc", " x ", "id", "#1", "0,5", "x;=1"
+CODES = "0", "0.0", "1", "7", "007", "4711.1", "4711.10", "12e4567", "13e4567"  # some rows have none
+CONDITIONS = {  # and the codes that each removes
+    "code!=0": set(CODES) - {"0", "0.0"},
+    "code!='0'": set(CODES) - {"0"},
+    "code=7": {"7"},
+    "code=007": {"007"},
+    "code='4711.1'": {"4711.1"},
+    "code=12e4567": {"12e4567"},
+    "code<2": {"0", "0.0", "1"},
+}
 ROTATED = r"\.\d{8}T\d{6}Z-\d+"
 
 
@@ -36,7 +48,7 @@ def interrupt(row):
 
 def essence(row):
     """A row without the cells that a format adds: empty ones, and the standard fields of JSON lines."""
-    return {key: cell for key, cell in row.items() if cell and re.fullmatch(r"id|text|c\d+", key)}
+    return {key: cell for key, cell in row.items() if cell and re.fullmatch(r"id|text|code|c\d+", key)}
 
 
 class Folder:
@@ -66,7 +78,7 @@ class Folder:
             stack = ExitStack()
             self.writers[name] = (
                 stack,
-                stack.enter_context(row_writer(self.path / name, lock_timeout=0, **options)),
+                stack.enter_context(row_writer(self.alias(name), lock_timeout=0, **options)),
             )
         return self.writers[name][1]
 
@@ -76,6 +88,8 @@ class Folder:
             row = {"id": f"r{next(self.ids)}", "text": self.rng.choice(TEXTS)}
             if self.rng.random() < 0.3:
                 row[f"c{self.rng.randrange(12)}"] = self.rng.choice(TEXTS)
+            if self.rng.random() < 0.5:
+                row["code"] = self.rng.choice(CODES)
             self.writer(name)(**row)
             self.rows[name].append(row)
 
@@ -103,7 +117,7 @@ class Folder:
         if sources := self.some_logs():
             target = self.path / "copies" / self.rng.choice(["all.csv", "all.jsonl", "all.tsv.gz"])
             expected = [row for name in sources for row in self.rows[name]]
-            assert merge_rows(self.paths(sources), target, overwrite=True) == len(expected)
+            assert merge_rows(map(self.alias, sources * 2), target, overwrite=True) == len(expected)
             assert list(map(essence, read_rows(target))) == expected
 
     def overwrite_a_source(self):
@@ -122,7 +136,7 @@ class Folder:
         self.log(target := self.rng.choice(LOGS))
         sources = self.some_logs()
         moved = [row for name in sources if name != target for row in self.rows[name]]
-        assert merge_rows(self.paths(sources), self.path / target, move=True) == len(moved)
+        assert merge_rows(map(self.alias, sources), self.alias(target), move=True) == len(moved)
         self.rows |= {name: [] for name in sources if name != target} | {target: self.rows[target] + moved}
 
     def interrupt_a_move(self):
@@ -148,9 +162,53 @@ class Folder:
         for name in self.some_logs():
             doomed = {row["id"] for row in self.rows[name] if self.rng.random() < 0.3}
             left = [row for row in self.rows[name] if row["id"] not in doomed]
-            count = remove_rows(self.path / name, lambda row, doomed=doomed: row["id"] in doomed)
+            count = remove_rows(self.alias(name), lambda row, doomed=doomed: row["id"] in doomed)
             assert count == len(self.rows[name]) - len(left)
             self.rows[name] = left
+
+    def remove_where(self):
+        condition = self.rng.choice(list(CONDITIONS))
+        for name in self.some_logs():
+            if any("code" in row for row in self.rows[name]):
+                assert main(["remove", str(self.alias(name)), "--where", condition]) == 0
+                self.rows[name] = [
+                    row for row in self.rows[name] if row.get("code") not in CONDITIONS[condition]
+                ]
+
+    def share_with_another_program(self):
+        """No command may take a file that another program has open, so its later rows arrive."""
+        name, other = self.rng.sample(LOGS, 2)
+        self.log(name)
+        self.log(other)
+        self.repair()
+        path = self.path / name
+        if not path.exists() or sys.platform != "linux":
+            return
+        row = {"id": f"r{next(self.ids)}"}
+        if name.endswith("sv"):
+            delimiter = "," if name == "a.csv" else "\t"
+            names = path.read_text("utf-8").partition("\n")[0].split(delimiter)
+            line = delimiter.join(row.get(column, "") for column in names)
+        else:
+            line = json.dumps(row)
+        with held_open(path) as write:
+            for command in (
+                ["merge", path, "-o", self.path / other, "--move"],
+                ["remove", path, "--where", "id!=x"],
+            ):
+                assert main(list(map(str, command))) == 2
+            write(line)
+        self.rows[name].append(row)
+
+    def alias(self, name):
+        """The log's path, or a link to it, or a path through a link to its folder."""
+        links = self.path / ".links"
+        if not links.exists():
+            links.mkdir()
+            (links / "folder").symlink_to(self.path)
+            for log in LOGS:
+                (links / log).symlink_to(self.path / log)
+        return self.rng.choice([self.path, links, links / "folder"]) / name
 
     def repair(self):
         if names := self.existing():
@@ -190,7 +248,11 @@ class Folder:
                 lines = io.StringIO(text, newline="")
                 dialect = {"a.csv": "excel", "b.tsv": "excel-tab"}.get(name)
                 rows += csv.DictReader(lines, dialect=dialect) if dialect else map(json.loads, lines)
-            assert list(map(essence, rows)) == self.rows[name], name
+            unguarded = [
+                {key: cell.replace(";'=", ";=") for key, cell in essence(row).items()} for row in rows
+            ]
+            assert unguarded == self.rows[name], name
+        assert all((self.path / ".links" / name).is_symlink() for name in LOGS)
         hidden = [path.read_bytes() for path in self.path.glob(".*") if path.suffix in (".torn", ".kept")]
         assert [data for data in self.set_aside if not any(data in held for held in hidden)] == []
 
@@ -198,6 +260,7 @@ class Folder:
 STEPS = [Folder.log] * 4 + [
     Folder.spill, Folder.close, Folder.tear, Folder.copy, Folder.overwrite_a_source, Folder.move,
     Folder.interrupt_a_move, Folder.move_into_itself, Folder.remove, Folder.repair, Folder.add_a_users_file,
+    Folder.remove_where,
 ]  # fmt: skip
 
 

@@ -120,7 +120,7 @@ def test_types_understand_decimal_commas(tmp_path):
     [
         ('x,y\n"0,5","\n"\n"1,234",1\n', "m.csv, line 4: column 'x' holds '1,234'.*thousands"),
         ("x\ty\n750\t1\n1,000\t2\n", "m.csv, line 3: .*thousands"),
-        ("x,y\n12e4567,1\n", "m.csv, line 2: .*too large"),
+        ("x,y\n12e4567,1\n", "m.csv, line 2: .*not a number"),
         ("x,y\nlow,1\n", "m.csv, line 2: column 'x' holds 'low'"),
         ("X,y\n1,1\n", "m.csv: `types` has 'x', but the column is 'X'"),
     ],

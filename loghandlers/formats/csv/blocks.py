@@ -132,7 +132,7 @@ class Splitter:
             waiting.append(piece)
             size += len(piece)
             held = len(self.rest.text)
-            if size >= held or size + held > MAX_RECORD_BYTES + BLOCK_BYTES:  # seldom rescan a long record
+            if size >= held or size + held > MAX_RECORD_BYTES + BLOCK_BYTES:  # limits the rescans
                 yield from self._take(waiting)
                 waiting, size = [], 0
         if size:

@@ -75,7 +75,7 @@ class CellEncoder:
         line = delimiter.join(row)
         if not line.strip(delimiter + " "):  # readers skip such a line
             line = delimiter.join([quote(row[0]), *row[1:]])
-        elif line == self._header:  # and this one too
+        elif line == self._header:  # readers skip a repeated header too
             first = next((index for index, cell in enumerate(row) if re.match(r"\w", cell)), None)
             line = delimiter.join(quote(cell) if index == first else cell for index, cell in enumerate(row))
         return line + self.dialect.terminator
@@ -133,7 +133,7 @@ def fast_row_encoder(encoder: CellEncoder, places: Sequence[int | None], types: 
             if cells[index] not in _plain_texts and not _check_plain(cells[index]):
                 return general(values)
         for index in floats:
-            if not 1e-4 <= abs(cells[index]) < 1e16:  # only in this range do orjson and Python agree
+            if not 1e-4 <= abs(cells[index]) < 1e16:  # orjson would spell it unlike Python
                 cells[index] = repr(cells[index])
         for index in others:
             cells[index] = encoder.cell(cells[index])

@@ -12,7 +12,6 @@ from loghandlers.formats.numbers import looks_like_number
 MAY_BE_GUARDED = re.compile(r"""'"*+[=+\-@\t\r]""")
 
 _FORMULA = re.compile(r"'*+[=+\-@\t\r]")
-_TRIGGER = re.compile(r"[=+\-@]")
 _INNER_FORMULA = r"""'*+"*+[=+\-@]"""
 _INNER_NUMBER = r"[+-][\d.]++(?:[eE][+-]?\d++)?[\])}]*+(?:[,;\t\r\n]|\Z)"  # as in the list [1,-2]
 
@@ -34,8 +33,6 @@ def unescape(text: str, delimiter: str) -> str:
 
 def reescape(text: str, old_delimiter: str, new_delimiter: str) -> str:
     """Change a cell's inner guards for a file with another delimiter."""
-    if not _TRIGGER.search(text, 1):
-        return text
     return _inner_formulas(new_delimiter).sub(r"\1'", _inner_guards(old_delimiter).sub(r"\1", text))
 
 

@@ -60,7 +60,7 @@ class Header(NamedTuple):
     size: int = 0  # in bytes: where the rows begin
     lines: int = 0
     text: str = ""  # without its line end
-    repeated: str = ""  # `text`, if a record like it further down is the header again and no row
+    repeated: str = ""  # equals `text` if no row can have that text, so that readers may skip repeats of it
     title: str = ""  # the last line that is skipped above it, unless that is surely a comment
     doubtful: frozenset[str] = frozenset()  # the names that look like data
     has_comments: bool = False

@@ -46,7 +46,7 @@ class Rows:
 
     @property
     def may_be_tidy(self) -> bool:
-        """Like `is_tidy`, but a block without quotes may yet have a ragged or a blank row. This is cheap."""
+        """A cheap version of `is_tidy`, which misses ragged and blank rows in a block without quotes."""
         if self.block.quoted:
             return self.is_tidy
         return (
@@ -103,13 +103,14 @@ class Rows:
     def cells_for(self, dialect: Dialect) -> Iterator[list[str]]:
         """Yield each row's cells as a file of another dialect must have them, to read the same."""
         names, old, new = self.names, self.dialect, dialect
+        may_need_guards = "'" in self.block.text or old.delimiter in "".join(self.block.quoted)
         for _, cells in self.cells():
             if old.decimal != new.decimal:
                 cells = [
                     cell if name in TEXT_COLUMNS else with_mark(cell, self.decimal, new.decimal)
                     for name, cell in zip(names, cells, strict=True)
                 ]
-            if old.delimiter != new.delimiter and self.is_escaped:
+            if old.delimiter != new.delimiter and self.is_escaped and may_need_guards:
                 cells = [reescape(cell, old.delimiter, new.delimiter) for cell in cells]
             yield cells
 

@@ -19,7 +19,7 @@ class Record(NamedTuple):
     start: int  # in characters
     block: Block
     end: str  # empty if the text stops first
-    cells: list[str]  # bare
+    cells: list[str]  # with a `"` in place of each quoted cell
 
     @property
     def stop(self) -> int:
@@ -128,7 +128,7 @@ def find_columns(text: str, delimiters: str, columns: Sequence[str]) -> tuple[Ta
         return None, True
 
     def fit(table: Table) -> tuple[int, int, bool]:
-        """On a tie, the commas are decimal marks."""
+        """Score a reading. On a tie another delimiter beats the comma, which is then a decimal mark."""
         widths = [len(record.cells) for record in table.records]
         return (
             widths.count(len(columns)),
@@ -204,7 +204,7 @@ def _score(table: Table) -> tuple[int, int]:
 
 
 def _single_column(tables: list[Table]) -> Table:
-    """Choose for a header of one name. A delimiter that splits most rows wins, so that reading fails."""
+    """Choose a reading for a header of one name. If a delimiter splits most rows, the reader must say so."""
     tables = [t._replace(titles=t.comments + _is_set_apart(t.records[t.comments :])) for t in tables]
     by_delimiter = {table.delimiter: table for table in tables}
     with_commas = [row.block.bare for row in by_delimiter[","].rows if len(row.cells) > 1]
@@ -220,7 +220,7 @@ def _is_comment(record: Record, width: int) -> bool:
 
 
 def _count_comments(records: list[Record], marked: int) -> int:
-    """Of the first `marked` records, which begin with `#`, the last may be the header, as NumPy writes it."""
+    """Count the comments among the first `marked` records, which begin with `#`. NumPy's header does too."""
     if not marked:
         return 0
     last, first, *rows = records[marked - 1 :]

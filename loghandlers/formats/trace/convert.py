@@ -20,7 +20,7 @@ ByLane = dict[tuple[Id, Id], list[Event]]
 
 
 class EventConverter:
-    """Gives the same entries for the same input. `state` is JSON, and carries over to the next batch."""
+    """Converts events, always to the same entries. Its `state` is JSON, and carries over between calls."""
 
     def __init__(self, source: str, writer: str, entry_bytes: int, state: dict[str, Any]) -> None:
         state = orjson.loads(orjson.dumps(state))  # the caller's copy stays as it is
@@ -59,7 +59,7 @@ class EventConverter:
         return by_lane
 
     def entries(self, by_lane: ByLane) -> list[Entry]:
-        """Entries sorted by their ends, so that a timeline rotates once an hour. Set `base_ns` first."""
+        """Return entries by their end times, so that a timeline rotates once an hour. Set `base_ns` first."""
         entries: list[Entry] = []
         for ids, events in by_lane.items():
             if events := in_time_order(self._normalized(events)):
@@ -68,7 +68,7 @@ class EventConverter:
         return sorted(entries, key=lambda entry: entry[1])
 
     def finish(self) -> list[Entry]:
-        """Entries for the open pairs, when the source will never end them."""
+        """Return entries for the open pairs, once it is clear that the source will never end them."""
         return [
             entry
             for ids, begun in self._begun.items()
@@ -85,7 +85,7 @@ class EventConverter:
             self._lanes[ids_of(metadata)] = name
 
     def _normalized(self, events: list[Event]) -> list[Event]:
-        """The usable events, in whole microseconds since the epoch."""
+        """Return the usable events, in whole microseconds since the epoch."""
         base_ns = self.base_ns or 0
         odd = events if base_ns % 1000 else shift_plain(events, base_ns // 1000)
         unusable = {id(event) for event in odd if not normalize(event, base_ns)}
@@ -122,7 +122,7 @@ class EventConverter:
 
 
 def shift_plain(events: list[Event], base: int) -> list[Event]:
-    """A fast `normalize` for events that only need the base added, like Horovod's. Returns the others."""
+    """Add the base to events that need nothing else, like Horovod's. Return those that need `normalize`."""
     odd = []
     for event in events:
         try:
@@ -156,7 +156,7 @@ def normalize(event: Event, base_ns: int) -> bool:
 
 
 def entry_of_many(lane: Lane, end: int, events: list[Event]) -> Entry:
-    """`make_entry` in one call to orjson, unless some value looks like the gap between two events."""
+    """Do `make_entry` with one call to orjson, unless a value looks like the gap between two events."""
     text = orjson.dumps(events).decode()[2:-1]
     lines = text.replace("},{", "}\n")
     if len(text) - len(lines) == len(events) - 1:

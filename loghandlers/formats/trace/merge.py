@@ -11,7 +11,7 @@ import orjson
 from loghandlers.formats.trace.events import BASE_KEY, Event, end_of, set_fractional_us, set_whole_us
 from loghandlers.formats.trace.tracks import SourceLane
 
-RECENT = 128  # spans remembered for each lane, at least
+RECENT = 128  # each lane remembers at least this many spans
 MAX_LANES = 100
 _LINKED_PHASES = frozenset("bneSTpFstf")  # async and flow events, which find each other by `id`
 
@@ -134,7 +134,7 @@ class LaneAllocator:
         self._lanes: list[_Spans] = []
 
     def place(self, start: int, end: int) -> int:
-        """0 for the span's own lane, or the number of an extra one."""
+        """Return 0 if the span fits its own lane, or else the number of an extra lane."""
         for number in range(MAX_LANES):
             if number == len(self._lanes):
                 self._lanes.append(_Spans())

@@ -146,7 +146,7 @@ class Scanner:
             self._drop(extent.end)
 
     def _take_many(self) -> list[Event] | None:
-        """The fast path: guess where the buffer's last whole event ends. A wrong guess does not parse."""
+        """Parse many events at once, by guessing where the last one ends. A wrong guess does not parse."""
         start, brace = self._skip_gap(0), len(self._buffer)
         if brace > _MOST_GUESSED_BYTES:  # it holds a long event, so the guess would fail, and at great cost
             return None

@@ -85,7 +85,7 @@ class Tracks:
         return {kind: args for kind, args in found.items() if implied or args != {"sort_index": pid}}
 
     def lane_details(self, lane: SourceLane) -> dict[str, Any]:
-        """Likewise for the lane itself, such as its `thread_sort_index`."""
+        """Return the args of a lane's own metadata events, such as `thread_sort_index`, by their names."""
         return self._lane_details.get(self._ids[lane], {}) if lane in self._ids else {}
 
     def _name_track(self, pid: Id, name: str, writer: str = "") -> None:
