@@ -14,6 +14,7 @@ from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import NO_CONTENT, Content, frozen, unpacked
 from loghandlers.operations.merge_target import create_like
 from loghandlers.operations.targets import entries_for, format_to_append_in
+from loghandlers.reading.columns import columns_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.late_cells import refuse_late_cells
 from loghandlers.reading.snapshots import snapshots_of
@@ -127,6 +128,8 @@ def _check_rows(
     count = 0
     with source, errors_in(source.paths.data):
         refuse_late_cells(source.paths)
+        if isinstance(target_format, CSVFormat) and not isinstance(format, CSVFormat):
+            columns_of(source, format)  # refuses too many keys at once, which converting the rows would not
         for batch in batches_of(source, format):
             for entry, rows in entries_for(target_format, batch):
                 try:

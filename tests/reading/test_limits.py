@@ -33,8 +33,9 @@ def test_json_lines_with_more_keys_than_a_table_has_columns(tmp_path):
     write_new_keys(tmp_path / "m.jsonl", 17_000)
     tracemalloc.start()
     try:
-        with pytest.raises(LogFileError, match="over 16,384 different keys"):
-            merge_rows(tmp_path / "m.jsonl", tmp_path / "all.csv")
+        for move in False, True:
+            with pytest.raises(LogFileError, match="over 16,384 different keys"):
+                merge_rows(tmp_path / "m.jsonl", tmp_path / "all.csv", move=move)
         with pytest.raises(LogFileError, match="over 16,384 different keys"):
             sum(cells.columns()[0] for cells in cells_in(tmp_path / "m.jsonl"))
         assert tracemalloc.get_traced_memory()[1] < 50 << 20
