@@ -77,9 +77,10 @@ def as_plain_data(row: Row) -> Row:
 
 def attributes_for(row: Row) -> dict[str, Any]:
     """Return the attributes that carry a row on a record. For most rows that is the same dict."""
-    reserved = _reserved_names(logging.getLogRecordFactory())
-    if reserved.isdisjoint(row):
-        return {**row, ORDER: [*row]} if "\0_" in "\0" + "\0".join(row) else row  # for a key such as `_step`
+    factory = logging.getLogRecordFactory()
+    if _are_ordinary(factory, *row):
+        return row
+    reserved = _reserved_names(factory)
     attributes = {key: value for key, value in row.items() if key not in reserved}
     return {**attributes, RESERVED: {key: row[key] for key in row if key in reserved}, ORDER: [*row]}
 
@@ -165,6 +166,12 @@ def _factory_names(factory: Factory) -> tuple[str, ...]:
 def _reserved_names(factory: Factory) -> frozenset[str]:
     """Return the keys that `logging` refuses, or that would hide a record's methods."""
     return STANDARD.union(_factory_names(factory), dir(logging.LogRecord))
+
+
+@lru_cache(maxsize=64)
+def _are_ordinary(factory: Factory, *keys: str) -> bool:
+    """Tell whether each key can be an attribute that is taken for a field, which `_step` would not be."""
+    return _reserved_names(factory).isdisjoint(keys) and all(map(is_field, keys))
 
 
 def _extras(record: logging.LogRecord) -> Row:
