@@ -1,5 +1,6 @@
 """Describe the figure of some runs: choose its panels, and name its lines."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -16,6 +17,7 @@ from loghandlers.analysis.figures.order import main_metrics
 from loghandlers.report import Reporter
 
 _MOST_WRITERS = 16  # that get a line each; more become a mean and a band
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e-?\d+)?)")
 _ALL_BINS = 60_000  # shared among all lines, so that a page of many runs stays quick
 _BINS = (150, 2000)  # the fewest and the most for one line
 
@@ -52,23 +54,25 @@ def compose(runs: Sequence[Run], choice: Choice, view: View, reporter: Reporter)
         reporter.warn_once(
             f"drawing {len(metrics)} of {count} metrics; choose others with -y, or all with -y '*'"
         )
-    named = named_lines(in_found_order(ranking.runs, runs), is_sweep=len(runs) > 1)
+    named = named_lines(ranking.runs, is_sweep=len(runs) > 1)
     bins = int(np.clip(_ALL_BINS // (len(named) * len(metrics)), *_BINS))
     return chart_of(named, metrics, view, bins)
 
 
-def in_found_order(chosen: Sequence[Run], found: Sequence[Run]) -> list[Run]:
-    """Undo a ranking, so that a run keeps its color when it overtakes another."""
-    places = {run: place for place, run in enumerate(found)}
-    return sorted(chosen, key=lambda run: places[run.members[0] if run.members else run])
-
-
 def named_lines(runs: Sequence[Run], *, is_sweep: bool) -> list[tuple[str, Run]]:
-    """Give each run a line and a name. A run that is not of a sweep gets a line for each of its ranks."""
+    """Give each run a line and a name. A run that is not of a sweep gets a line for each of its ranks.
+
+    The lines are in the order of their names, so that a run keeps its color when it overtakes another.
+    """
     if is_sweep or runs[0].members:
-        return list(zip(labels(runs), runs, strict=True))
+        return sorted(zip(labels(runs), runs, strict=True), key=lambda pair: _by_numbers(pair[0]))
     writers = runs[0].writers()
     return list(writers.items()) if 1 < len(writers) <= _MOST_WRITERS else [("", runs[0])]
+
+
+def _by_numbers(name: str) -> list[str | float]:
+    """A key that sorts `lr=1e-05` before `lr=0.003`, and that before `lr=0.01`."""
+    return [float(part) if place % 2 else part for place, part in enumerate(_NUMBER.split(name))]
 
 
 def chart_of(named: Sequence[tuple[str, Run]], metrics: Sequence[str], view: View, bins: int) -> Chart:

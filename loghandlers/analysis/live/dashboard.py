@@ -15,7 +15,7 @@ from rich.text import Text
 from loghandlers.analysis.choosing import Choice, Ranking, choose, labels
 from loghandlers.analysis.curves import LoggedRun, Run
 from loghandlers.analysis.figures.chart import COLORS, visible
-from loghandlers.analysis.figures.compose import View, chart_of, in_found_order, named_lines
+from loghandlers.analysis.figures.compose import View, chart_of, named_lines
 from loghandlers.analysis.figures.terminal import PANEL_HEIGHT, draw_legend, draw_panels, most_across
 from loghandlers.analysis.live.sweep import LiveSweep
 
@@ -74,7 +74,7 @@ class Dashboard:
         self, ranking: Ranking, found: list[Run], width: int, height: int
     ) -> tuple[list[RenderableType], dict[Run, str]]:
         """Draw as many of the best runs as there are colors, in as many panels as fit."""
-        runs = in_found_order(ranking.runs[: len(COLORS)], found)
+        runs = ranking.runs[: len(COLORS)]
         if not any(run.metrics for run in runs):
             return [], {}
         named = named_lines(runs, is_sweep=len(found) > 1)
