@@ -4,7 +4,7 @@ A new row goes on if a recent row has the same log, columns, writer and settings
 then belongs where that row does. Anything else, such as a resume or a new trial, is left to the model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,11 +12,12 @@ import numpy as np
 
 from loghandlers.analysis.curves import LoggedRun
 from loghandlers.analysis.metrics import COUNTERS, is_context
+from loghandlers.analysis.model.arrays import combined
 from loghandlers.analysis.model.placing import LATE, PROGRESS, Placed
-from loghandlers.analysis.model.sheet import Sheet
+from loghandlers.analysis.model.sheet import Array, Sheet
 from loghandlers.analysis.table import Table
 
-_RECENT_ROWS = 2000
+_RECENT_ROWS = 20_000
 _MOST_GROWTH = 1.25  # some rules of the model go by the majority of rows, so it is asked again at times
 _VARYING = ("message", "date", "timestamp", "_timestamp", "wall time")  # context that names no writer
 
@@ -42,16 +43,16 @@ class Continuation:
             or name.lower() == "rank"
             or (is_context(name) and name.lower() not in _VARYING)
         }
-        start = max(len(table) - _RECENT_ROWS, 0)
-        is_recent = (placed.rows >= start) & (placed.launch == placed.launch[-1]) & ~placed.is_replaced
-        recent = placed.where(is_recent & (placed.priority != LATE))
-        places = zip(*(array.tolist() for array in recent[1:5]), strict=True)
-        rows = list(self._describe(table, start))
-        self._last: dict[object, _Place] = {}  # of each kind of row
-        for row, place in zip(recent.rows.tolist(), map(_Place._make, places), strict=True):
-            kind, step = rows[row - start]
-            if step == place.step and run.step.lower() in COUNTERS:  # the model has not counted it on
-                self._last[kind] = place
+        recent = placed.where(np.arange(len(placed.rows))[: -_RECENT_ROWS : -1])  # the latest first
+        recent = recent.where((recent.launch == recent.launch[0]) & ~recent.is_replaced & (recent.priority != LATE))
+        kinds = combined(table.log_of_row[recent.rows], run.sheet.kind[recent.rows], recent.writer)
+        lasts = recent.where(np.unique(kinds, return_index=True)[1])
+        places = map(_Place, lasts.step, lasts.writer, lasts.launch, lasts.priority)
+        self._last = {  # of each kind of row
+            kind: place
+            for (kind, step), place in zip(self._describe(run.sheet, lasts.rows), places, strict=True)
+            if step == place.step and run.step.lower() in COUNTERS  # the model has not counted it on
+        }
 
     def extended(self, table: Table, newer: Table) -> LoggedRun | None:
         """Return the run of `table`, which ends in the rows of `newer`. None if they do not plainly go on."""
@@ -60,14 +61,14 @@ class Continuation:
             name not in old or table.columns[name].dtype != old[name].dtype for name in newer.columns
         ):
             return None
-        places, before = [], dict(self._last)
-        for kind, step in self._describe(newer, 0):
+        places = []
+        for kind, step in self._describe(Sheet(newer), np.arange(len(newer))):
             if kind not in self._last or not self._last[kind].step < step < np.inf:
                 return None
             self._last[kind] = self._last[kind]._replace(step=step)
             places.append(self._last[kind])
-        moved = {self._last[kind] != place for kind, place in before.items() if place.priority == PROGRESS}
-        if len(moved) > 1:  # a rank may be gone for good
+        moved = _writers_of(places)
+        if moved and moved != _writers_of(self._last.values()):  # a rank may be gone for good
             return None
         steps, writers, launches, priorities = map(np.array, zip(*places, strict=True))
         rows = np.arange(len(table) - len(newer), len(table))
@@ -75,22 +76,19 @@ class Continuation:
         self._run = replace(self._run, sheet=Sheet(table), placed=_merged(self._run.placed, added))
         return self._run
 
-    def _describe(self, table: Table, start: int) -> Iterator[tuple[object, float]]:
-        """Yield each row from `start` on: all that makes its kind, and its step."""
-        kinds: list[list[Any]] = [[log] for log in table.log_of_row[start:].tolist()]
-        steps: list[Any] = [np.nan] * len(kinds)
-        for name in sorted(table.columns):
-            column = table.columns[name]
-            first = column.index.searchsorted(start) if start else 0
-            rows = (column.index.to_numpy()[first:] - start).tolist()
-            is_step = name == self._run.step and column.dtype.kind in "if"
-            cells = column.array[first:].tolist() if is_step or name in self._fixed else [None] * len(rows)
-            for row, cell in zip(rows, cells, strict=True):
-                if is_step:
-                    steps[row] = cell
-                else:
-                    kinds[row] += name, cell
-        return zip(map(tuple, kinds), steps, strict=True)
+    def _describe(self, sheet: Sheet, rows: Array) -> Iterator[tuple[object, float]]:
+        """Yield for each row all that makes its kind, and its step."""
+        kinds: list[list[Any]] = [[log] for log in sheet.table.log_of_row[rows].tolist()]
+        for name, column in sorted(sheet.columns.items()):
+            present, places = sheet.find(column, rows)
+            cells = column.array[places].tolist() if name in self._fixed else [None] * len(places)
+            for place, cell in zip(np.flatnonzero(present), cells, strict=True):
+                kinds[place] += name, cell
+        return zip(map(tuple, kinds), sheet.floats(sheet.numbers(self._run.step), rows), strict=True)
+
+
+def _writers_of(places: Iterable[_Place]) -> set[int]:
+    return {place.writer for place in places if place.priority == PROGRESS}
 
 
 def _merged(placed: Placed, added: Placed) -> Placed:
