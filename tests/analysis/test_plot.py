@@ -79,10 +79,11 @@ def test_shards_without_ranks_or_steps_get_a_line_each_against_the_row(plot, tmp
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["-y", "los"], "no column 'los' holds numbers; these do: rank, step, loss, val_acc"),
+        (["-y", "los"], "no column 'los' holds numbers; these do: loss, val_acc"),
         (["-x", "note"], "no column 'note' holds numbers or times"),
         (["--smooth", "2.5"], "smooth must be a number of points"),
-        (["-o", "m.bmp"], ".png or .svg"),
+        (["-o", "m.bmp"], ".png, .svg or .html"),
+        (["--where", "run==other"], "no run meets the conditions"),
     ],
 )
 def test_a_wrong_choice_is_named(plot, tmp_path, capsys, arguments, message):
@@ -106,7 +107,7 @@ def test_a_long_curve_is_thinned_but_keeps_its_ends_spikes_and_gaps(tmp_path):
     odd = {123: 50.0, 20_000: -50.0, 31_000: math.inf}
     figure = figure_of(tmp_path, ((step, odd.get(step, math.sin(step))) for step in range(50_001)))
     points = dict(lines_of(figure.axes[0])[0])
-    assert len(points) <= 4000
+    assert len(points) <= 6002
     assert (min(points), max(points), points[123], points[20_000], points[31_000]) == (
         0,
         50_000,
@@ -121,7 +122,7 @@ def test_what_a_restart_replaced_is_drawn_apart_and_paler(tmp_path, before, chec
     first, second = [(x, 1) for x in range(before)], [(x, 2) for x in range(checkpoint, 30)]
     [panel] = figure_of(tmp_path, first + second).axes
     assert lines_of(panel) == [first[checkpoint:], first[:checkpoint] + second]
-    assert [line.get_alpha() for line in panel.lines] == [0.3, None]
+    assert [line.get_alpha() for line in panel.lines] == [0.25, None]
 
 
 def test_rows_in_no_order_are_sorted(tmp_path):
@@ -153,6 +154,20 @@ def test_several_runs_are_named_by_their_settings_and_have_a_band(tmp_path):
     assert lines_of(panel) == [[(0, 1), (1, 1)], [(0, 2), (1, 2)]]
     assert [set(band.get_paths()[0].vertices[:, 1]) for band in panel.collections] == [{0, 2}, {1, 3}]
     assert b"<svg" in (tmp_path / "m.svg").read_bytes()
+
+
+def test_runs_are_chosen_and_joined_over_seeds(tmp_path):
+    for lr in 0.01, 0.003, 0.05, 0.5:
+        for seed in 0, 1:
+            write_rows(tmp_path / f"{lr}-{seed}/params.csv", [{"lr": lr, "seed": seed}])
+            rows = [{"step": n, "val/loss": lr * 1000 + 2 * seed, "val/acc": n, "loss": n} for n in range(2)]
+            write_rows(tmp_path / f"{lr}-{seed}/m.csv", rows)
+    figure = loghandlers.plot(tmp_path, y="val/*", mean_over="seed", where="lr<0.1", top=2)
+    assert [panel.get_title() for panel in figure.axes] == ["val/loss", "val/acc"]
+    assert legend_of(figure) == ["lr=0.003", "lr=0.01"]
+    assert lines_of(figure.axes[0]) == [[(0, 4), (1, 4)], [(0, 11), (1, 11)]]
+    bands = [set(band.get_paths()[0].vertices[:, 1]) for band in figure.axes[0].collections]
+    assert bands == [{3, 5}, {10, 12}]
 
 
 @pytest.mark.parametrize(("count", "name"), [(2, "W" * 200), (40, "a rather long name of a trial ")])

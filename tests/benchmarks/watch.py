@@ -36,7 +36,9 @@ def refresh(scale):
                 if f" {steps[logs[0]] - 1:,} " not in text:
                     raise AuditError("watch does not show the last step")
             rows.append([label, f"{statistics.median(times):.2f}", f"{statistics.median(times) / first:.3f}"])
-    caption = f"{count} runs of {size:,} rows, which grow by {_NEW_ROWS}; median. Rounds: {scale.long_rounds}."
+    caption = (
+        f"{count} runs of {size:,} rows, which grow by {_NEW_ROWS}; median. Rounds: {scale.long_rounds}."
+    )
     table(caption, ["Frame", "CPU seconds", "Of the first"], rows)
 
 

@@ -100,4 +100,6 @@ def _curve(points: Points, color: str) -> Trace:
 
 def _text(text: str) -> str:
     """Wrap text, and escape it: plotly reads tags such as `<a>` in every label."""
-    return "<br>".join(html.escape(line, quote=False) for line in textwrap.wrap(text, 40))
+    return "<br>".join(
+        html.escape(line, quote=False) for line in textwrap.wrap(text, 40, drop_whitespace=False)
+    )

@@ -5,7 +5,6 @@ then belongs where that row does. Anything else, such as a resume or a new trial
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,8 +42,10 @@ class Continuation:
             or name.lower() == "rank"
             or (is_context(name) and name.lower() not in _VARYING)
         }
-        recent = placed.where(np.arange(len(placed.rows))[: -_RECENT_ROWS : -1])  # the latest first
-        recent = recent.where((recent.launch == recent.launch[0]) & ~recent.is_replaced & (recent.priority != LATE))
+        recent = placed.where(np.arange(len(placed.rows))[:-_RECENT_ROWS:-1])  # the latest first
+        recent = recent.where(
+            (recent.launch == recent.launch[0]) & ~recent.is_replaced & (recent.priority != LATE)
+        )
         kinds = combined(table.log_of_row[recent.rows], run.sheet.kind[recent.rows], recent.writer)
         lasts = recent.where(np.unique(kinds, return_index=True)[1])
         places = map(_Place, lasts.step, lasts.writer, lasts.launch, lasts.priority)
@@ -73,7 +74,8 @@ class Continuation:
         steps, writers, launches, priorities = map(np.array, zip(*places, strict=True))
         rows = np.arange(len(table) - len(newer), len(table))
         added = Placed(rows, steps, writers, launches, priorities, np.zeros(len(rows), bool))
-        self._run = replace(self._run, sheet=Sheet(table), placed=_merged(self._run.placed, added))
+        grown = [name for name, column in newer.columns.items() if len(column)]
+        self._run = self._run.with_more_rows(Sheet(table), _merged(self._run.placed, added), grown)
         return self._run
 
     def _describe(self, sheet: Sheet, rows: Array) -> Iterator[tuple[object, float]]:

@@ -35,7 +35,10 @@ class LiveSweep:
         if len(self.problems) == len(live):
             raise ValueError(self.problems[0])
         columns = dict.fromkeys(name for source in live for name in source.table.columns)
-        return gathered([copy(run) for source in live for run in source.runs], columns, self.x, self.by)
+        runs = [run for source in live for run in source.runs]
+        return gathered(
+            [*map(copy, runs)] if self.by else runs, columns, self.x, self.by
+        )  # `by` renames them
 
 
 class _LiveSource:
