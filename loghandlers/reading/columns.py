@@ -52,7 +52,7 @@ class Cells(NamedTuple):
             count = (len(cells) - 1) // width
             columns = {name: cells[place:-1:width] for place, name in enumerate(plain.names)}
         else:
-            rows = [row for _, row in self.batch.dicts()]
+            rows = _flat_rows(self.batch)
             count, columns = len(rows), _transposed(rows, _keys_of(rows))
         if self.missing:
             columns = {name: ["" if c == self.missing else c for c in some] for name, some in columns.items()}
