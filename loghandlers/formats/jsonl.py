@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from loghandlers.errors import MAX_RECORD_BYTES, LogFileError, RecordRefused
 from loghandlers.formats.base import Entry, Format, Inspection, KnownTail, Layout, Rewrite, lines_backwards
 from loghandlers.formats.csv.sniff import is_table
-from loghandlers.formats.encoding import bom_of, codec_and_bom, codec_of, require_text
+from loghandlers.formats.encoding import codec_and_bom, codec_of, require_text
 from loghandlers.formats.foreign import is_binary, is_json_document, kind_by_signature
 from loghandlers.formats.jsontext import ends_lines_in_cr, is_cut_object, is_json_object
 from loghandlers.fs.streams import Content
@@ -23,7 +23,7 @@ class JSONLinesLayout(Layout):
         self, reporter: Reporter, encoding: str, errors: str | None, terminator: str, newline: str | None
     ) -> None:
         self._reporter = reporter
-        self._encoding = encoding
+        self.encoding = encoding
         self._errors = errors
         self._terminator = terminator
         self._newline = None if newline in ("", "\n") else newline
@@ -35,7 +35,7 @@ class JSONLinesLayout(Layout):
         if self._newline:
             text = text.replace("\n", self._newline)
         try:
-            data = text.encode(self._encoding)
+            data = text.encode(self.encoding)
         except UnicodeEncodeError:
             data = self._encode_with_escapes(text)
         if len(data) > MAX_RECORD_BYTES:
@@ -46,21 +46,21 @@ class JSONLinesLayout(Layout):
         return None if content.size else Rewrite(self, [self._byte_order_mark])
 
     def to_bytes(self, text: str) -> bytes:
-        return text.encode(self._encoding)[self.header_size :]
+        return text.encode(self.encoding)[self.header_size :]
 
     def decode(self, data: bytes) -> str:
-        return data.decode(self._encoding, "replace")
+        return data.decode(self.encoding, "replace")
 
     def _encode_with_escapes(self, text: str) -> bytes:
         if self._errors in (None, "strict"):  # JSON's own escapes lose nothing
-            return _NOT_ASCII.sub(self._escape_if_lacking, text).encode(self._encoding)
+            return _NOT_ASCII.sub(self._escape_if_lacking, text).encode(self.encoding)
         self._reporter.warn_once(
-            f"characters that {self._encoding} lacks are treated as the option {self._errors!r} says"
+            f"characters that {self.encoding} lacks are treated as the option {self._errors!r} says"
         )
-        return text.encode(self._encoding, self._errors or "strict")
+        return text.encode(self.encoding, self._errors or "strict")
 
     def _escape_if_lacking(self, match: re.Match[str]) -> str:
-        is_lacking = match[0].encode(self._encoding, "ignore") == self._byte_order_mark
+        is_lacking = match[0].encode(self.encoding, "ignore") == self._byte_order_mark
         return json.dumps(match[0])[1:-1] if is_lacking else match[0]
 
 
@@ -94,6 +94,10 @@ class JSONLinesFormat(Format):
             raise LogFileError(_NOT_JSON_LINES.format("a CSV table"))
         if not (known.boundary or known.cut):
             self._refuse_other_files(content, layout, coming)
+        if self.settings["errors"] != "surrogateescape":  # which writes bytes that are not text
+            # The start of a known file shows whether its earlier writers had another encoding.
+            stop = min(known.boundary, _SAMPLE_BYTES) if known.boundary or known.cut else content.size
+            require_text(content.chunks(0, stop), codec_and_bom(layout.encoding)[0])
         line_end = layout.encode("")
         newline = line_end[-len(layout.to_bytes("\n")) :]
         if content.size <= max(known.boundary, layout.header_size):
@@ -133,13 +137,12 @@ class JSONLinesFormat(Format):
             kind = "a CSV table"
         if kind:
             raise LogFileError(_NOT_JSON_LINES.format(kind))
-        require_text(content.chunks(), codec_of(sample, self.settings["encoding"]))
 
     def _layout_of(self, content: Content) -> JSONLinesLayout:
         """Return a layout with the file's own encoding and line end, as an editor may have changed them."""
         sample, settings = content.read(min(_SAMPLE_BYTES, content.size), 0), dict(self.settings)
         wanted = codec_and_bom(settings["encoding"])[0]
-        if (bom := bom_of(sample)) and (found := codec_of(bom, wanted)) not in ("utf-8", wanted):
+        if (found := codec_of(sample, wanted)) != wanted:
             settings["encoding"] = found
         text = sample.decode(settings["encoding"], "replace").lstrip("\ufeff")
         if settings["terminator"] == "\n" and not settings["newline"]:

@@ -59,6 +59,24 @@ def test_a_log_stays_in_the_encoding_that_it_began_in(tmp_path):
     assert list(read_rows(tmp_path)) == [{"a": "é"}, {"a": "ü"}]
 
 
+def test_json_lines_of_a_writer_with_another_encoding_are_left_alone(tmp_path):
+    write_rows(tmp_path / "m.jsonl", [{"a": "é"}], encoding="cp1252")
+    assert [row["a"] for row in read_rows(tmp_path)] == ["é"]
+    before = (tmp_path / "m.jsonl").read_bytes()
+    write_rows(tmp_path / "m.jsonl", [{"a": "ü"}])
+    assert (tmp_path / "m.jsonl").read_bytes() == before
+    assert [row["a"] for row in read_rows(tmp_path, encoding="cp1252")] == ["é", "ü"]
+
+
+@pytest.mark.parametrize(("name", "text"), [("m.csv", "a\né\n"), ("m.jsonl", '{"a": "é"}\n')])
+@pytest.mark.parametrize(("saved", "stated"), [("utf-8-sig", "cp1252"), ("utf-8", "utf-16")])
+def test_no_handler_appends_in_an_encoding_that_the_file_cannot_have(tmp_path, name, text, saved, stated):
+    (tmp_path / name).write_bytes(text.encode(saved))
+    write_rows(tmp_path / name, [{"a": "ü"}], encoding=stated)
+    assert "ü" in (tmp_path / name).read_text("utf-8")
+    assert [row["a"] for row in read_rows(tmp_path)] == ["é", "ü"]
+
+
 def test_a_torn_tail_may_hold_any_bytes():
     assert read("a,b\n1,é\n".encode() + b"\xdd\xdd\xdd") == [{"a": "1", "b": "é"}]
 
