@@ -35,6 +35,7 @@ class Sweep:
         self.validates_on = choose(["rank 0", "every rank"])
         ways = ["columns", "a trial's name"] + ["a row", "a file", "nowhere"] * (self.layout != "at once")
         self.settings_in = choose(ways)
+        self.intervals = choose([[1], [10], [1, 5]])
         self.jobs = count(100)
         grid = [{"lr": lr, "seed": seed} for lr in (0.1, 0.01, 0.5) for seed in (1, 2)]
         self.trials = [Trial(f"t{n}", grid[n]) for n in range(self.random.randint(1, 5))]
@@ -45,11 +46,12 @@ class Sweep:
         return repr({name: value for name, value in vars(self).items() if name not in ("random", "trials")})
 
     def _train(self, trial):
-        interval = self.random.choice([1, 1, 5])
-        steps = [(n + self.first) * interval for n in range(self.random.randint(8, 14))]
+        interval = self.random.choice(self.intervals)
+        steps = [(n + self.first) * interval for n in range(self.random.randint(10, 14))]
         ranks, begin = self.ranks, 0
         for _ in range(self.random.choice([0, 0, 1, 1, 2])):
-            checkpoint = self.random.randint(max(begin, 2), len(steps) - 4)
+            # A rank that ends before the next trial's first step would show no restart at all.
+            checkpoint = self.random.randint(max(begin, 6 if self.intervals[1:] else 1), len(steps) - 4)
             killed = checkpoint + self.random.randint(1, 3)
             self._launch(trial, steps, range(begin, killed), ranks, kept=checkpoint)
             ranks, begin = self.random.choice([ranks, ranks, max(ranks // 2, 1)]), checkpoint

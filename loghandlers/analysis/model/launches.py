@@ -72,7 +72,8 @@ def find_launches(progress: Progress) -> tuple[list[Launch], Array]:
             for number in range(first + 1, end):
                 if launches[number].is_new_run:
                     break
-                if _runs_through(stretch, launches[number], progress.is_ordered):
+                comes_back = end < len(launches) and not launches[end].is_new_run
+                if _runs_through(stretch, launches[number], progress.is_ordered, comes_back):
                     launch_of_row[stretch.rows[progress.step[stretch.rows] >= launches[number].start]] = (
                         number
                     )
@@ -188,11 +189,12 @@ def _comes_before(launch: Launch, stretch: Stretch, is_ordered: bool, is_first: 
     return not launch.is_new_run and launch.start <= stretch.own.start
 
 
-def _runs_through(stretch: Stretch, launch: Launch, is_ordered: bool) -> bool:
-    """Whether a writer took part in a resume without going back, and did not stay away from it."""
+def _runs_through(stretch: Stretch, launch: Launch, is_ordered: bool, comes_back: bool) -> bool:
+    """Whether a writer took part in a resume without going back. `comes_back` says if it did in a later one."""
     if launch.abandoned is None:
         return True
     if is_ordered:
         return bool(stretch.rows[-1] > launch.first_row)
     last = stretch.own.last_step
-    return abs(last - launch.last_step) < abs(last - launch.abandoned)
+    lead = abs(last - launch.abandoned) - abs(last - launch.last_step)
+    return lead > 0 or (comes_back and lead == 0)

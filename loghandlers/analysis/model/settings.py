@@ -129,9 +129,10 @@ def _pair(sheet: Sheet, statements: list[Statement], runs: list[Array], position
     Where neither decides, the runs get only the settings on which all the statements agree.
     """
     stated = [statement.settings for statement in statements]
-    rows, firsts = np.array([statement.row for statement in statements]), np.array([own[0] for own in runs])
-    log = sheet.table.log_of_row
-    is_ordered = is_timed(sheet, np.append(rows, firsts)) or (log[firsts] == log[rows[0]]).all()
+    rows, log = np.array([statement.row for statement in statements]), sheet.table.log_of_row
+    beside = [own[log[own] == log[rows[0]]] for own in runs]  # the runs' rows in the statements' log
+    is_ordered = all(map(len, beside)) or is_timed(sheet, np.append(rows, [own[0] for own in runs]))
+    runs = beside if all(map(len, beside)) else runs
     agreed = {
         name: value for name, value in stated[0].items() if all(own.get(name) == value for own in stated)
     }
