@@ -4,9 +4,8 @@ import glob
 import os
 from collections.abc import Container
 
-from loghandlers.analysis.sources import folders_below
+from loghandlers.analysis.sources import folders_below, tables_in
 from loghandlers.reading.discover import Finder, Sources, as_paths, natural_key
-from loghandlers.reading.tables import find_tables
 
 
 def run_column(names: Container[str]) -> str:
@@ -47,7 +46,7 @@ class RunLogs:
         logs: list[str] = []
         for path in self._paths:
             found = logs_by_folder(path, missing_ok)
-            tables = {f: find_tables(f, missing_ok=True) if f else some for f, some in found.items()}
+            tables = {f: tables_in(f) if f else some for f, some in found.items()}
             if not any(tables.values()):  # a folder's own traces hide those below, which are often copies
                 tables = {path: found[path]} if path in found else found
             for folder, some in tables.items():

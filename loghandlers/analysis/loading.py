@@ -58,7 +58,7 @@ def load_table(
 
 def table_of(logs: Sequence[str], batches: Iterable[tuple[int, Batch]], text: Iterable[str] = ()) -> Table:
     """Make a table of batches that were read already. Each comes with the index of its log."""
-    cells = [Cells(log, batch, batch.missing) for log, batch in batches]
+    cells = [Cells(log, batch) for log, batch in batches]
     return _load(lambda: cells, _Loader({}, {*text, *TEXT_COLUMNS}, {}), lambda rows: None).table(logs)
 
 

@@ -32,7 +32,7 @@ def numbers_in(table: Table, name: str) -> Column:
     try:
         parsed = {cell: parse_quantity(*cell) or (expect_number(*cell), "") for cell in set(cells)}
     except ValueError as error:
-        raise ValueError(f"column {name!r}: {error}; save its numbers with no thousands separator") from None
+        raise ValueError(f"column {name!r}: {error}") from None
     found = pd.DataFrame([parsed[cell] for cell in cells], column.index, ["number", "unit"], dtype=object)
     found = found[np.not_equal(found["number"].to_numpy(), np.array(None))]
     return found["number"][found["unit"].isin(found["unit"].mode()[:1])].astype(float)

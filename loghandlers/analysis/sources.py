@@ -7,8 +7,11 @@ from typing import NamedTuple
 
 from loghandlers.errors import LogFileError
 from loghandlers.reading.discover import Sources, as_paths, find_logs, natural_key
+from loghandlers.reading.formats import holds_events
 from loghandlers.reading.tables import find_tables
 
+DVCLIVE_METRICS = os.path.join("plots", "metrics")  # below a run's folder; it has a file for each metric
+_MMENGINE_METRICS = "scalars.json"  # JSON lines
 _DEEPEST_RUN = 8  # folders below a sweep's
 
 
@@ -62,11 +65,24 @@ def folders_below(folder: str, depth: int = _DEEPEST_RUN) -> Iterator[str]:
             yield from folders_below(os.path.normpath(below), depth - 1)
 
 
+def tables_in(folder: str) -> list[str]:
+    scalars = os.path.join(folder, _MMENGINE_METRICS)
+    return find_tables(folder, missing_ok=True) + [scalars] * (
+        os.path.isfile(scalars) and not holds_events(scalars)
+    )
+
+
 def _tables_at(path: str) -> Iterator[tuple[str, list[str]]]:
     """Yield each folder with its tables, and each named table with itself."""
     if os.path.isdir(path):
-        below = [(folder, find_tables(folder, missing_ok=True)) for folder in folders_below(path)]
-        yield from [(folder, logs) for folder, logs in below if logs] or [(path, [])]
+        found: dict[str, list[str]] = {}
+        for folder in folders_below(path):
+            if logs := tables_in(folder):
+                run, is_dvclive, _ = os.path.join(os.curdir, folder, "").rpartition(
+                    os.path.join(os.sep, DVCLIVE_METRICS, "")
+                )
+                found.setdefault(run if is_dvclive else folder, []).extend(logs)
+        yield from found.items() or [(path, [])]
         return
     folders = sorted(filter(os.path.isdir, glob.glob(path, recursive=True)), key=natural_key)
     if not folders:

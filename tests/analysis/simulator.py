@@ -8,6 +8,16 @@ from statistics import fmean
 
 from tests.row_logs import row_writer
 
+_NOISE = {  # other columns of a training row, which tell no runs apart
+    "epoch": lambda draw, place: place // 4,
+    "learning_rate": lambda draw, place: 0.5 ** (place // 4),
+    "is_best": lambda draw, place: draw.random() < 0.5,
+    "skipped": lambda draw, place: draw.randrange(3),
+    "seconds": lambda draw, place: draw.random(),
+    "sample": lambda draw, place: f"text {draw.random()}",
+    "phase": lambda draw, place: "warm-up" if place < 3 else "main",
+}
+
 
 @dataclass
 class Trial:
@@ -36,6 +46,7 @@ class Sweep:
         ways = ["columns", "a trial's name"] + ["a row", "a file", "nowhere"] * (self.layout != "at once")
         self.settings_in = choose(ways)
         self.intervals = choose([[1], [10], [1, 5]])
+        self.noise = self.random.sample(list(_NOISE), choose([0, 1, 3]))
         self.jobs = count(100)
         grid = [{"lr": lr, "seed": seed} for lr in (0.1, 0.01, 0.5) for seed in (1, 2)]
         self.trials = [Trial(f"t{n}", grid[n]) for n in range(self.random.randint(1, 5))]
@@ -77,8 +88,10 @@ class Sweep:
                     trial.truth[metric][steps[place]] = fmean(values.values())
                 for rank in self.random.sample(writers, len(writers)):
                     if not (is_killed and rank and len(metrics) == 1 and self.random.random() < 0.4):
-                        kind = "train" if metric == "loss" else "val"
-                        trial.rows.append((job, rank, kind, {"step": steps[place], metric: values[rank]}))
+                        row = {"step": steps[place], metric: values[rank]}
+                        if metric == "loss":
+                            row |= {name: _NOISE[name](self.random, place) for name in self.noise}
+                        trial.rows.append((job, rank, "train" if metric == "loss" else "val", row))
         return job
 
     def write(self, folder):

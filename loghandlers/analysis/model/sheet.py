@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from loghandlers.analysis.metrics import COUNTERS, direction, is_context
 from loghandlers.analysis.numbers import is_numeric, numbers_in, times_in, without_missing
+from loghandlers.analysis.other_tools import in_plain_form
 from loghandlers.analysis.table import NO_CELLS, Column, Table, joined, rows_of
 from loghandlers.report import Reporter
 
@@ -21,7 +23,8 @@ class Sheet:
     """A table, with the facts about it that every step of the model needs."""
 
     def __init__(self, table: Table) -> None:
-        self.table = Table(table.logs, table.log_of_row, _with_one_spelling(table), table.decimals)
+        table = in_plain_form(table)
+        self.table = replace(table, columns=_with_one_spelling(table))
         self.columns = self.table.columns
         self._spellings = {name.lower(): name for name in reversed(self.columns)}
         self._numbers: dict[str, Column] = {}

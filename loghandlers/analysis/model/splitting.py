@@ -121,34 +121,39 @@ def _may_be_a_setting(sheet: Sheet, name: str, names: list[str]) -> bool:
 def _runs_by(sheet: Sheet, steps: Steps, marked: Array, name: str) -> Array | None:
     """Map the code of each value of a column, and last of none, to its run. None if they are no runs."""
     codes, values = sheet.codes(name, steps.rows)
-    joined, own, step = np.arange(len(values) + 1), codes[marked], steps.step[marked]
+    joined, own = np.arange(len(values) + 1), codes[marked]
+    step, rank, count = steps.step[marked], steps.rank[marked], len(np.unique(own))
     if names_a_run(name) and not name.lower().startswith("run"):  # a run's id may change at a resume
-        is_shared = name.lower() != "split" or len(np.unique(own)) > 1
-        return joined if is_shared and len(np.unique(np.append(codes[codes >= 0], own))) > 1 else None
-    is_label = names_a_run(name) or not len(sheet.numbers(name)) or name == "pid"
-    if not is_label and is_hyperparameter(name) and len(sheet.column("pid")):
-        pids = sheet.codes("pid", steps.rows[marked])[0]
-        is_label = combined(pids, own).max() == combined(pids).max()  # each process keeps its value
-    count = len(np.unique(own))
-    if count < 2 or (2 * count > len(own) and np.ptp(step) and not is_label and count > 20):
+        others = np.unique(np.append(codes[codes >= 0], own)) if name.lower() != "split" else ()
+        return joined if max(count, len(others)) > 1 else None
+    is_per_row = 2 * count > len(own) and np.ptp(step) > 0
+    if count < 2 or (is_per_row and not (names_a_run(name) or is_hyperparameter(name))):
         return None
-    series = series_of(own, step)
-    if not steps.counts or all(one.is_from_scratch for one in series):
+    if not steps.counts:
         return joined
-    if not is_label:  # a schedule also takes new values in mid-run
-        return None
+    series = series_of(own, step)
+    are_all_new = all(one.is_from_scratch for one in series)
+    # Where the run changes, the step often repeats or goes back. Where a mere label changes, it does not.
+    switches = np.nan_to_num(moves(own, rank)) != 0
+    turns = switches & (moves(step, rank) <= 0) & (are_all_new | (step > step.min()))
+    alternates = names_a_run(name) or 4 * turns.sum() >= switches.sum()
+    if are_all_new or not _is_label(sheet, steps.rows[marked], name, own):
+        return joined if are_all_new and alternates else None
     heads = chains(series)
-    # A value may also begin in mid-run beside another, as `val` does beside `train`. Then the step often
-    # repeats or goes back where the value changes, which it does not for a mere label.
-    switches = np.nan_to_num(moves(own, steps.rank[marked])) != 0
-    turns = switches & (moves(step, steps.rank[marked]) <= 0) & (step > step.min())
+    # A value may begin in mid-run beside another, as `val` does beside `train`.
     is_beside = any(
         head == one.code and not one.is_from_scratch for one, head in zip(series, heads, strict=True)
     )
-    if is_beside and 4 * turns.sum() < switches.sum() and not names_a_run(name):
-        return None
     joined[[one.code for one in series]] = joined[heads]
-    return joined if len(set(heads)) > 1 else None
+    return joined if len(set(heads)) > 1 and (alternates or not is_beside) else None
+
+
+def _is_label(sheet: Sheet, rows: Array, name: str, codes: Array) -> bool:
+    """Whether a new value in mid-run may be another run's. Among numbers, it is more often a schedule's."""
+    if names_a_run(name) or name == "pid" or not len(sheet.numbers(name)):
+        return True
+    pids = sheet.codes("pid", rows)[0]
+    return is_hyperparameter(name) and bool(combined(pids, codes).max() == combined(pids).max())
 
 
 def _by_file(sheet: Sheet, steps: Steps) -> Division | None:
