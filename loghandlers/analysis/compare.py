@@ -28,7 +28,8 @@ def comparison(ranking: Ranking, patterns: Sequence[str], among: Sequence[Run]) 
         [*(runs[0].labels if runs else ()), *differing([run.settings for run in among])]
     ):
         values = [run.settings.get(name) for run in runs]
-        if name != metric and any(value is not None for value in values) and not _is_metric(name, among):
+        is_new = name != metric and (name, values) != columns[0]
+        if is_new and any(value is not None for value in values) and not _is_metric(name, among):
             columns.append((name, values))
 
     xs = list({run.x.lower(): run.x for run in reversed(runs) if run.metrics}.values())[::-1] or ["step"]

@@ -37,8 +37,8 @@ def labels_by_settings(settings: Sequence[Mapping[str, Any]], first: Sequence[st
 
 
 def pairs_text(settings: Mapping[Any, Any]) -> str:
-    """Write settings as `lr=0.1, rank 2`. A name that is None, or `file`, is left out."""
-    prefixes = {None: "", "file": "", "rank": "rank "}
+    """Write settings as `lr=0.1, rank 2`. A name that is None, `run` or `file` is left out."""
+    prefixes = {None: "", "run": "", "file": "", "rank": "rank "}
     pairs = ((name, value) for name, value in settings.items() if value is not None)
     return ", ".join(prefixes.get(name, f"{name}=") + value_text(value) for name, value in pairs)
 

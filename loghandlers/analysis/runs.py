@@ -190,7 +190,7 @@ def _constants(sheet: Sheet, found: _Found) -> Settings:
         present, places = sheet.find(column, placed.rows)
         if not len(places) or direction(name) is not None:
             continue
-        first, last = column.array[places[[0, -1]]].tolist()
+        first, last = column.iloc[places[[0, -1]]].tolist()
         if first == last and (column.array[places] == first).all():
             is_text = not len(sheet.numbers(name))
             if is_text or is_hyperparameter(name) or name.lower() == "rank" or np.ptp(placed.step[present]):

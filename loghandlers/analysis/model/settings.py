@@ -30,7 +30,7 @@ def read_statements(sheet: Sheet, rows: Array) -> list[Statement]:
     cells: list[dict[str, Any]] = [{} for _ in rows]
     for name, column in sheet.columns.items() if len(rows) else ():
         present, places = sheet.find(column, rows)
-        for place, value in zip(np.flatnonzero(present), column.array[places].tolist(), strict=True):
+        for place, value in zip(np.flatnonzero(present), column.iloc[places].tolist(), strict=True):
             cells[place][name] = value
     # A `rank` among the hyperparameters is a setting, such as LoRA's, unless some row has rank 0.
     rank = sheet.spelling("rank")

@@ -109,7 +109,7 @@ class Sheet:
             return codes, []
         present, places = self.find(column, rows)
         codes[present], values = pd.factorize(column.array.take(places), use_na_sentinel=False)
-        return codes, values.tolist()
+        return codes, pd.Index(values).tolist()
 
     def find(self, column: Column, rows: Array) -> tuple[Array, Array]:
         """Mark the rows that have a cell in a column, and return the places of those cells in it."""
