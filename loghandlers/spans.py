@@ -15,8 +15,10 @@ from typing import Any, Self, TypeVar, cast
 from loghandlers.records.events import TASK_LANE
 from loghandlers.records.rows import TRACE_EVENT, extra_for
 from loghandlers.records.values import Row
+from loghandlers.status.entered import Entered, trackers_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_Entry = tuple[int, object, int | None, list[Entered]]  # thread, owner of the lane, start, where it is stored
 
 # A task or generator has a numbered lane while it has a span open. Then the number is free for the next.
 _open_lanes: dict[object, list[int]] = {}  # owner -> [number, open spans]
@@ -27,7 +29,7 @@ _new_numbers = itertools.count(1)
 class Span:
     """Logs how long a block or a function took. A context manager and a decorator."""
 
-    __slots__ = ("_entered", "_level", "_logger", "_name", "_own_lane", "_row", "_track")
+    __slots__ = ("_entries", "_level", "_logger", "_name", "_own_lane", "_row", "_track")
 
     def __init__(
         self,
@@ -44,22 +46,27 @@ class Span:
         self._level = level
         self._row = row
         self._own_lane = own_lane
-        self._entered: list[tuple[int, object, int | None]] = []  # thread, owner of the lane, start
+        self._entries: list[_Entry] = []
 
     def __enter__(self) -> Self:
-        if not self._logger.isEnabledFor(self._level):
-            self._entered.append((get_ident(), None, None))
+        logger = self._logger
+        if not logger.isEnabledFor(self._level):
+            self._entries.append((get_ident(), None, None, []))
             return self
         owner = self if self._own_lane else _current_task() if "asyncio" in sys.modules else None
-        if owner is not None:
-            _open_lane(owner)
-        self._entered.append((get_ident(), owner, time.time_ns() // 1000))
+        task = None if owner is None else f"task {_open_lane(owner)}"
+        trackers = trackers_for(logger, self._level)
+        start = time.time_ns() // 1000
+        stored = []
+        for tracker in trackers:  # before Python 3.12 a comprehension is a call
+            stored.append(Entered(tracker, self._name, start, self._row, self._track, task, logger.filters))
+        self._entries.append((get_ident(), owner, start, stored))
         return self
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        _, owner, start = self._entered.pop() if len(self._entered) == 1 else self._pop_entry()
+        _, owner, start, stored = self._entries.pop() if len(self._entries) == 1 else self._pop_entry()
         if start is None:
             return
         duration = time.time_ns() // 1000 - start
@@ -68,10 +75,17 @@ class Span:
             event[TASK_LANE] = f"task {_close_lane(owner)}"
         if self._track is not None:
             event["track"] = self._track
-        failed = error is not None and not isinstance(error, GeneratorExit)
-        extra = extra_for({**self._row, "error": error} if failed else self._row.copy())
-        extra[TRACE_EVENT] = event
-        log_from(sys._getframe(1), self._logger, self._level, self._name, (), extra)
+        if isinstance(error, GeneratorExit):
+            error = None
+        try:
+            extra = extra_for(self._row.copy() if error is None else {**self._row, "error": error})
+            extra[TRACE_EVENT] = event
+            for entered in stored:
+                entered.mark_as_ending()
+            log_from(sys._getframe(1), self._logger, self._level, self._name, (), extra)
+        finally:
+            for entered in stored:
+                entered.remove(start, duration, error)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -127,12 +141,21 @@ class Span:
         wrapper.__code__ = wrapper.__code__.replace(co_flags=wrapper.__code__.co_flags | flags)
         return cast(Function, functools.wraps(function)(wrapper))
 
-    def _pop_entry(self) -> tuple[int, object, int | None]:
+    def _pop_entry(self) -> _Entry:
         """Remove and return the caller's entry. Threads or tasks may share this span."""
-        ours, entries = (get_ident(), _current_task()), self._entered[::-1]
+        ours, entries = (get_ident(), _current_task()), self._entries[::-1]
         entry = next((entry for entry in entries if entry[:2] == ours), entries[0])
-        self._entered.remove(entry)
+        self._entries.remove(entry)
         return entry
+
+
+def cancel(span: Span) -> None:
+    """Leave a span without an event. This is for an adapter that has begun one for work that never came."""
+    _, owner, start, stored = span._pop_entry()
+    if owner is not None:
+        _close_lane(owner)
+    for entered in stored:
+        entered.remove(start or 0, None, None)
 
 
 def log_from(
@@ -169,7 +192,7 @@ def _current_task() -> object:
     return asyncio.current_task() if asyncio and find_loop and find_loop() else None
 
 
-def _open_lane(owner: object) -> None:
+def _open_lane(owner: object) -> int:
     if owner not in _open_lanes:
         try:
             number = _free_numbers.pop()
@@ -177,6 +200,7 @@ def _open_lane(owner: object) -> None:
             number = next(_new_numbers)
         _open_lanes[owner] = [number, 0]
     _open_lanes[owner][1] += 1
+    return _open_lanes[owner][0]
 
 
 def _close_lane(owner: object) -> int:

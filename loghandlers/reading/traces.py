@@ -14,6 +14,7 @@ from loghandlers.fs.streams import NO_CONTENT
 from loghandlers.reading.discover import Sources, StrPath, as_paths, find_logs
 from loghandlers.reading.formats import holds_events
 from loghandlers.report import Reporter
+from loghandlers.status.unfinished import unfinished_entries
 from loghandlers.store.snapshot import Snapshot
 
 
@@ -64,7 +65,10 @@ def warn_of_bad_events(path: str, metadata: TraceMetadata, reporter: Reporter) -
 
 
 def _spills(snapshot: Snapshot) -> Iterator[tuple[str, IO[bytes]]]:
-    entries = (entry for _, entries in snapshot.spilled() for entry in entries if TraceFormat.is_entry(entry))
+    """Yield a trace of the events that are in no file yet: those in spills, and dead processes' spans."""
+    unfinished = unfinished_entries(snapshot)
+    spilled = (entry for _, entries in snapshot.spilled() for entry in entries if TraceFormat.is_entry(entry))
+    entries = chain(spilled, unfinished)
     if first := next(entries, None):
         layout = TraceLayout()
         with tempfile.SpooledTemporaryFile(1 << 20) as stream:

@@ -1,0 +1,191 @@
+"""Writes the status file in which one handler of one process says what that process is doing.
+
+The file is `.status/.<rank>.<process tag>.<pattern>.<log>.<unique>` beside the log. The rank is `x` outside
+a launcher, and `pattern` and `log` are digests of those fields of the Header. This is format version 1.
+The file consists of slots of 1 KiB, each with one line and then bytes of no meaning:
+
+    slots 0 to 2   the Header, as a JSON object with "version"
+    slot 3         [time of the last record, the last step, time of that step's record]
+    slots from 4   a mark, then [name, start, longest, order, thread, lane, args], as in `stored.OpenSpan`
+
+Times are microseconds since the epoch. The mark is `o` while the span is open, `e` once its block has ended,
+and `-` once its event is surely written. After the process has died, whoever copies its spans to
+the trace adds `.settling` to the file's name first, and changes that to `.settled` afterwards.
+
+1. Only its process writes to a file, and only one thread to a span's slot, so no write needs a lock.
+2. No write crosses a page, so a kill cannot cut one short.
+3. Writes go to the kernel's cache, which outlives the process and sends them to a file server by itself.
+   The file is not mapped into memory, since truncating it would then kill the process.
+4. The process holds a flock on the file for as long as it is open, so other hosts can tell that it lives.
+"""
+
+import errno
+import itertools
+import json
+import os
+import stat
+import sys
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from loghandlers.fs import files, processes
+from loghandlers.fs.permissions import Permissions
+from loghandlers.status.folder import folder_at
+
+if sys.platform != "win32":
+    import fcntl
+
+VERSION = 1
+FOLDER = ".status"
+NEW, SETTLING, SETTLED = ".new", ".settling", ".settled"
+OPEN, ENDING, FREE = b"o", b"e", b"-"
+
+SLOT_BYTES = 1024
+PROGRESS_AT = 3 * SLOT_BYTES
+SPANS_AT = 4 * SLOT_BYTES
+MOST_BYTES = SPANS_AT + 10_000 * SLOT_BYTES
+
+_open_files: "weakref.WeakSet[StatusFile]" = weakref.WeakSet()
+
+
+@dataclass
+class Header:
+    """Who writes the file, and how it has ended."""
+
+    host: str
+    pid: int
+    rank: int | None
+    born: str  # when the kernel started the process, which tells it from a later one with the same pid
+    began: int  # when the handler was made
+    log: str  # the name of the log's open file
+    pattern: str  # that name with its placeholders, which all shards share
+    depth: int  # how many folders the log lies below its run
+    is_trace: bool
+    is_worker: bool = False  # whether its parent has the same rank, and logs to the same folder
+    inode: int = 0  # a copy of the file has another
+    is_locked: bool = False
+    is_shared: bool = False  # whether the folder is on a network mount
+    state: str = "running"  # or "finished", or "failed"
+    ended: int = 0
+    error: str = ""
+    failed_in: list[str] = field(default_factory=list)  # the spans in which the error was raised
+
+
+class StatusFile:
+    """An open status file. It is closed with its last reference, so never while a thread writes to it."""
+
+    def __init__(self, folder: str, header: Header, permissions: Permissions) -> None:
+        """Create the file for a log in `folder`. It gets its name only once it is whole and locked."""
+        self.header = header
+        self.folder = os.path.join(folder, FOLDER)
+        self.open_spans: set[int] = set()  # their offsets
+        self._free_offsets: list[int] = []
+        self._new_offsets = itertools.count(SPANS_AT, SLOT_BYTES)
+        self._name_end = ".".join([*map(processes.digest, [header.pattern, header.log]), os.urandom(4).hex()])
+        _make_folder(self.folder, permissions)
+        self.path = self._final_path() + NEW
+        mount = folder_at(folder)
+        self._file = mount.create(self.path, permissions)
+        _open_files.add(self)
+        try:
+            header.inode, header.is_shared = self._file.inode, mount.is_shared
+            header.is_locked = mount.flock_holds and self._lock()
+            self.write_header()
+        except BaseException:
+            files.discard(self.path)
+            raise
+
+    def write(self, data: bytes, offset: int) -> None:
+        """Write a slot. A short write, on a full disk, leaves it damaged, and a reader says so."""
+        file = self._file
+        if not file.is_ours():
+            raise OSError(errno.EBADF, "the program has closed it")
+        files._os.pwrite(file.fd, data, offset)
+
+    def write_header(self) -> None:
+        """Store the header, send it to the file server, and put the rank into the file's name."""
+        self.write(encode_header(self.header), 0)
+        self._file.flush()
+        if self.path != (path := self._final_path()):
+            with suppress(PermissionError):  # Windows renames no open file, and readers take either name
+                os.rename(self.path, path)
+                self.path = path
+
+    def add_span(self, line: bytes) -> int:
+        """Write a span to a free slot, and return its offset. Return 0 if the file is full."""
+        try:
+            offset = self._free_offsets.pop()
+        except IndexError:
+            if (offset := next(self._new_offsets)) >= MOST_BYTES:
+                return 0
+        self.write(line, offset)
+        self.open_spans.add(offset)
+        return offset
+
+    def remove_span(self, offset: int, *, clear: bool) -> None:
+        """Give up a span's slot. Without `clear`, it stays marked as ending until another span takes it."""
+        self.open_spans.discard(offset)
+        if clear:
+            self.write(FREE, offset)
+        self._free_offsets.append(offset)
+
+    def clear_free_slots(self) -> None:
+        with suppress(IndexError):  # other threads may take some meanwhile
+            for offset in [self._free_offsets.pop() for _ in range(len(self._free_offsets))]:
+                self.remove_span(offset, clear=True)
+
+    def _final_path(self) -> str:
+        return os.path.join(self.folder, name_prefix(self.header.rank, processes.tag()) + self._name_end)
+
+    def _lock(self) -> bool:
+        if sys.platform != "win32":
+            with suppress(OSError):
+                fcntl.flock(self._file.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return True
+        return False
+
+
+def name_prefix(rank: int | None, tag: str) -> str:
+    """The start of the names of a process's files."""
+    return f".{'x' if rank is None else rank}.{tag}."
+
+
+def encode_header(header: Header) -> bytes:
+    """The header's line. An error that does not fit is shortened."""
+    fields: dict[str, Any] = {"version": VERSION, **vars(header)}
+    while len(line := json.dumps(fields).encode() + b"\n") > PROGRESS_AT and fields["error"]:
+        fields["error"] = fields["error"][: len(fields["error"]) // 2]
+        fields["failed_in"] = fields["failed_in"][1:]
+    return line
+
+
+def birth_of(pid: int) -> str:
+    """When this host's process `pid` started, in the kernel's own terms. Empty if that is not known."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
+    except (OSError, IndexError):
+        return ""
+
+
+def _close_inherited_files() -> None:
+    """In a forked child, close the parent's files. Their locks must end with the parent."""
+    for file in list(_open_files):
+        files.close_quietly(file._file)
+
+
+def _make_folder(path: str, permissions: Permissions) -> None:
+    """Unless a mode is given, whoever may create a log beside this one may use the folder too."""
+    if os.path.isdir(path):
+        return
+    permissions.make_folder(path)
+    if permissions.mode is None:
+        parent = os.stat(os.path.dirname(path))
+        owner = permissions.owner or (parent.st_uid, parent.st_gid)
+        Permissions(stat.S_IMODE(parent.st_mode), owner).apply(path)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited_files)
