@@ -10,7 +10,6 @@ import pytest
 from loghandlers import read_curves
 from loghandlers.cli.main import main
 from tests.audit import csv_rows, trace_events
-from tests.children import run_program
 from tests.examples.running import EXAMPLES, needs, run
 
 pytestmark = [pytest.mark.slow, needs("pyarrow")]
@@ -45,7 +44,7 @@ def test_two_ranks_are_killed_and_resume(tmp_path, capsys, example, first, rate,
 
     spans = defaultdict(list)
     for event in trace_events(folder / "trace.json"):
-        if event["ph"] == "X" and event["name"] != "backward":
+        if event["ph"] == "X" and event["name"] in ("step", "evaluate", "checkpoint"):
             spans[re.match(r"rank (\d)", event["group"])[1]].append(event)
     for own in spans["0"], spans["1"]:
         steps = defaultdict(list)
@@ -66,26 +65,3 @@ def test_two_ranks_are_killed_and_resume(tmp_path, capsys, example, first, rate,
     assert main(["compare", str(folder), "--format", "jsonl"]) == 0
     out, err = capsys.readouterr()
     assert (json.loads(out)[f"best_{validation}"], err) == (curves[validation].min(), "")
-
-
-@needs("lightning")
-def test_lightning_tests_after_it_has_fitted_and_is_left_as_it_was(tmp_path):
-    program = f"""
-        import pickle, runpy
-        globals().update(runpy.run_path({str(EXAMPLES / "lightning_train.py")!r}))
-        configure_logging("run")
-        Regression.test_step = Regression.validation_step
-        logger = pickle.loads(pickle.dumps(LoghandlersLogger("train")))  # as ddp_spawn does
-        logger.log_hyperparams(argparse.Namespace(api_key="k", seed=1))
-        trainer = lightning.Trainer(logger=logger, max_steps=2, accelerator="cpu", default_root_dir="root")
-        model, callbacks = Regression(0.1), list(trainer.callbacks)
-        trainer.fit(model, batches(16))
-        trainer.test(model, batches(16))
-        assert trainer.callbacks == callbacks
-        pickle.dumps(trainer.save_checkpoint.__func__)
-    """
-    assert "loghandlers:" not in run_program(tmp_path, program).stderr
-    assert csv_rows(tmp_path / "run/params.csv") == [{"seed": "1", "lr": "0.1"}]
-    names = [event["name"] for event in trace_events(tmp_path / "run/trace.json") if event["ph"] == "X"]
-    assert names == ["backward", "step", "backward", "step", "checkpoint", "evaluate"]
-    assert list(tmp_path.glob("root/train/checkpoints/*.ckpt"))

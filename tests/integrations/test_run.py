@@ -32,11 +32,11 @@ def test_hyperparameters_with_a_file_stay_out_of_the_metrics_and_have_no_secrets
     run = run_in(tmp_path, params_file=True)
     secrets = {"HF_TOKEN": "s", "wandb": Namespace(apiKey="s", project="p"), "aws_secret_access_key": "s"}
     kept = {"max_tokens": 5, "tokenizer": "bpe", "name": "n", "data": ["pg://me:s@db/x", {"password": "s"}]}
-    run.params(secrets | kept, 0, is_resumed=False)
+    run.params(secrets | kept)
     run.metrics({"loss": 1}, 0)
     assert csv_rows(tmp_path / "metrics.csv") == [{"step": "0", "loss": "1"}]
     [row] = csv_rows(tmp_path / "params.csv")
-    assert json.loads(row.pop("data")) == ["pg://db/x", {}]
+    assert json.loads(row.pop("data")) == ["pg://***@db/x", {}]
     assert row == {"wandb.project": "p", "max_tokens": "5", "tokenizer": "bpe", "name": "n"}
 
 
@@ -44,7 +44,7 @@ def test_hyperparameters_with_no_file_take_one_column_which_compare_reads(tmp_pa
     pytest.importorskip("pyarrow")
     for name, rate in ("a", 0.2), ("b", 0.1):
         run = run_in(tmp_path / name)
-        run.params({"opt": {"lr": rate}, **{f"option{n}": n for n in range(100)}}, 0, is_resumed=False)
+        run.params({"opt": {"lr": rate}, **{f"option{n}": n for n in range(100)}})
         run.metrics({"loss": rate}, 1)
     assert list(csv_rows(tmp_path / "a/metrics.csv")[0]) == ["step", "params", "loss"]
     assert main(["compare", str(tmp_path), "--format", "csv"]) == 0
@@ -54,13 +54,13 @@ def test_hyperparameters_with_no_file_take_one_column_which_compare_reads(tmp_pa
 
 def test_a_run_that_resumes_in_a_new_folder_logs_its_hyperparameters_there(tmp_path, run_in):
     for _ in range(2):
-        run_in(tmp_path, params_file=True).params({"lr": 1}, 10, is_resumed=True)
+        run_in(tmp_path, params_file=True).params({"lr": 1}, if_changed=True)
     assert csv_rows(tmp_path / "params.csv") == [{"lr": "1"}]
 
 
 def test_rows_that_go_nowhere_are_reported_once(tmp_path, run_in, capsys):
     for run, cause in (RunLog("unconfigured"), "no handler of"), (run_in(tmp_path, level="WARNING"), "INFO"):
-        run.params({"lr": 1}, 0, is_resumed=False)
+        run.params({"lr": 1})
         run.metrics({"loss": 1}, 0)
         [warning] = capsys.readouterr().err.splitlines()
         assert cause in warning
