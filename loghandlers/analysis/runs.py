@@ -13,7 +13,7 @@ from loghandlers.analysis.curves import LoggedRun, Run
 from loghandlers.analysis.labels import labels_by_settings, pairs_text
 from loghandlers.analysis.loading import Advance, load_table
 from loghandlers.analysis.metrics import COUNTERS, direction, is_hyperparameter
-from loghandlers.analysis.model.arrays import changes, combined, members
+from loghandlers.analysis.model.arrays import changes, members
 from loghandlers.analysis.model.files import file_groups
 from loghandlers.analysis.model.launches import Undecided
 from loghandlers.analysis.model.logs import name_of, sort_rows
@@ -184,7 +184,7 @@ def _remedy(sheet: Sheet, steps: Steps) -> str:
 def _constants(sheet: Sheet, found: _Found) -> Settings:
     """Return the columns that have one value in a run. A number at a single step may be a metric."""
     placed, constants = found.placed, {}
-    names = _columns_of(sheet, placed) + [sheet.spelling("rank")] * bool(found.steps.rank.max() < 0)
+    names = sheet.columns_in(placed.rows) + [sheet.spelling("rank")] * bool(found.steps.rank.max() < 0)
     for name in names:
         column = sheet.column(name)
         present, places = sheet.find(column, placed.rows)
@@ -198,17 +198,11 @@ def _constants(sheet: Sheet, found: _Found) -> Settings:
     return constants | found.labels
 
 
-def _columns_of(sheet: Sheet, placed: Placed) -> list[str]:
-    examples = placed.rows[np.unique(combined(sheet.kind[placed.rows]), return_index=True)[1]]
-    names = {name for row in examples for name in sheet.names_in(row)}
-    return [name for name in sheet.values if name in names]
-
-
 def _run_of(
     source: Source, sheet: Sheet, found: _Found, constants: Settings, stated: Settings, x: str | None
 ) -> Run:
     x = sheet.spelling(x) if x else found.steps.name
-    numeric = [name for name in _columns_of(sheet, found.placed) if name != x and len(sheet.numbers(name))]
+    numeric = [name for name in sheet.columns_in(found.placed.rows) if name != x and len(sheet.numbers(name))]
     logs = np.flatnonzero(np.bincount(sheet.table.log_of_row[found.placed.rows]))
     return LoggedRun(
         source.name,

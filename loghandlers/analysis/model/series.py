@@ -66,3 +66,10 @@ def clashes(step: Array, writer: Array) -> int:
     """Count the rows whose writer has logged their step before, or has just logged a later one."""
     repeats = len(step) - int(combined(writer, step).max(initial=-1)) - 1
     return repeats + int((moves(step, writer) < 0).sum())
+
+
+def even_moves(step: Array, writer: Array) -> int:
+    """Count the times that a writer's step advances by as much as it did the time before."""
+    move = moves(step, writer)
+    advances = (move != 0) & ~np.isnan(move)
+    return int(((moves(move[advances], writer[advances]) == 0) & (move[advances] > 0)).sum())

@@ -139,16 +139,24 @@ def _pair(sheet: Sheet, statements: list[Statement], runs: list[Array], position
     if is_ordered:
         starts, ends = (np.array([end(position[own]) for own in runs]) for end in (np.min, np.max))
         by_start = np.argsort(starts)
-        is_in_turn = (starts[by_start][1:] > ends[by_start][:-1]).all()
-        if is_in_turn or len(runs) == 1:
-            paired = [dict(agreed) for _ in runs]
-            for own, place in zip(stated, np.searchsorted(ends[by_start], position[rows]), strict=True):
-                # A row after the last run's end holds its results, or the settings of a run to come.
-                last = paired[by_start[min(place, len(runs) - 1)]]
-                last |= own if place < len(runs) else own | last
-            return paired
+        if (starts[by_start][1:] > ends[by_start][:-1]).all():
+            in_turn = _in_turn(stated, np.searchsorted(ends[by_start], position[rows]), len(runs))
+            return [in_turn[place] or agreed for place in np.argsort(by_start)]
     if len(runs) == 1:
         return [{name: value for own in stated for name, value in own.items()}]
     distinct = [own for place, own in enumerate(stated) if not place or own != stated[place - 1]]
     counted = [some for some in (stated, distinct) if len(some) == len(runs) and not is_ordered]
     return counted[0] if counted else [agreed] * len(runs)
+
+
+def _in_turn(stated: list[Settings], places: Array, count: int) -> list[Settings]:
+    """Give each of `count` runs the statements at its place. A run with none keeps those of the one before."""
+    paired: list[Settings] = [{} for _ in range(count + 1)]
+    for own, place in zip(stated, places, strict=True):
+        paired[place] |= own
+    for place in range(1, count):
+        paired[place] = paired[place] or paired[place - 1]
+    # A row after the last run's end holds its results, or else the settings of a run to come.
+    results = paired.pop()
+    paired[-1] = results | paired[-1]
+    return paired

@@ -91,6 +91,12 @@ class Sheet:
             self._kinds[kind] = [name for name in self.values if row in self.columns[name].index]
         return self._kinds[kind]
 
+    def columns_in(self, rows: Array) -> list[str]:
+        """List the columns of `values` in which any of some rows has a cell."""
+        examples = rows[~pd.Index(self.kind[rows]).duplicated()]
+        names = {name for row in examples for name in self.names_in(row)}
+        return [name for name in self.values if name in names]
+
     def metrics_in(self, row: int) -> list[str]:
         return [name for name in self.names_in(row) if len(self.numbers(name))]
 

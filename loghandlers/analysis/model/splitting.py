@@ -11,7 +11,7 @@ from loghandlers.analysis.model.arrays import changes, combined, members, moves
 from loghandlers.analysis.model.files import file_groups, in_order_of_steps
 from loghandlers.analysis.model.logs import is_timed, name_of
 from loghandlers.analysis.model.neighbours import from_other_logs, neighbours
-from loghandlers.analysis.model.series import chains, clashes, series_of
+from loghandlers.analysis.model.series import chains, clashes, even_moves, series_of
 from loghandlers.analysis.model.sheet import Array, Sheet
 from loghandlers.analysis.model.steps import Steps, read_steps
 
@@ -34,7 +34,7 @@ def split(sheet: Sheet, rows: Array, x: str | None, labels: Labels) -> Iterator[
     steps = read_steps(sheet, rows, x)
     if (ordered := in_order_of_steps(sheet, steps)) is not rows:
         steps = read_steps(sheet, ordered, x)
-    for divide in _by_best_column, _by_file, _by_process, _by_validation, _by_own_step:
+    for divide in _by_known_column, _by_file, _by_other_column, _by_process, _by_validation, _by_own_step:
         if (division := divide(sheet, steps)) and len(parts := list(parts_of(steps, division))) > 1:
             for some, own in parts:
                 yield from split(sheet, some, x, labels | own)
@@ -71,43 +71,69 @@ def _anchors(sheet: Sheet, steps: Steps, anchor: Array, group: Array) -> Array:
     return from_other_logs(sheet, steps, neighbours(sheet, steps, anchor), group)
 
 
-def _by_best_column(sheet: Sheet, steps: Steps) -> Division | None:
-    """Divide by the column that leaves the fewest steps twice, if its values look like runs."""
+def _by_known_column(sheet: Sheet, steps: Steps) -> Division | None:
+    """Divide by a column whose name says that it may tell runs apart, such as `trial` or `lr`."""
     marked = steps.has_lead & ~np.isnan(steps.step)
-    step, rank, rows = steps.step[marked], steps.rank[marked], steps.rows[marked]
-    goes_back = steps.counts and bool((moves(step, rank) <= 0).any())
-    kinds = rows[np.unique(sheet.kind[rows], return_index=True)[1]] if goes_back else rows[:1]
-    names = list(dict.fromkeys(name for row in kinds for name in sheet.names_in(row)))
-    if len(sheet.numbers("rank")) and (rank < 0).all():
+    step, rows = steps.step[marked], steps.rows[marked]
+    goes_back, firsts = _goes_back(sheet, steps, marked), rows[step == step.min(initial=np.inf)]
+    names = sheet.columns_in(rows)
+    if len(sheet.numbers("rank")) and steps.rank.max() < 0:
         names.append(sheet.spelling("rank"))
-    firsts = rows[step == step.min(initial=np.inf)]
     candidates = [
         name
         for name in names
         if names_a_run(name)
-        or (goes_back and _may_be_a_setting(sheet, name, names))
-        or (is_hyperparameter(name) and len(firsts) > 1 and len(sheet.codes(name, firsts)[1]) > 1)
+        or (is_hyperparameter(name) and (goes_back or len(sheet.codes(name, firsts)[1]) > 1))
+        or name.lower() == "rank"
     ]
-    found = {
-        name: joined for name in candidates if (joined := _runs_by(sheet, steps, marked, name)) is not None
-    }
-    groups = {name: joined[sheet.codes(name, rows)[0]] for name, joined in found.items()}
-    if not groups:
+    found = _runs_by_each(sheet, steps, marked, candidates)
+    return _by_smoothest(sheet, steps, marked, found)
+
+
+def _by_other_column(sheet: Sheet, steps: Steps) -> Division | None:
+    """Divide by a column of any name, if that removes steps that repeat or go back."""
+    marked = steps.has_lead & ~np.isnan(steps.step)
+    if not _goes_back(sheet, steps, marked):
         return None
-    before = clashes(step, rank)
-    left = {name: clashes(step, combined(rank, group)) for name, group in groups.items()}
+    step, rank, rows = steps.step[marked], steps.rank[marked], steps.rows[marked]
+    names = sheet.columns_in(rows)
+    found = _runs_by_each(sheet, steps, marked, [n for n in names if _may_be_a_setting(sheet, n, names)])
+    if not found:
+        return None
+    groups = {name: joined[sheet.codes(name, rows)[0]] for name, joined in found.items()}
     # Noise in a column of few values also removes repeats, but not nearly all of them.
     is_clean = 5 * (moves(step, combined(rank, *groups.values())) <= 0).sum() <= len(step)
-    helpful = [
-        name
-        for name in groups
-        if names_a_run(name)
-        or is_hyperparameter(name)
-        or (left[name] < before and (is_clean or not len(sheet.numbers(name))))
-    ]
-    if not helpful:
+    helpful = {
+        name: found[name]
+        for name, group in groups.items()
+        if clashes(step, combined(rank, group)) < clashes(step, rank)
+        and (is_clean or (sheet.column(name).dtype.kind not in "ifb" and sheet.column("pid").empty))
+    }
+    return _by_smoothest(sheet, steps, marked, helpful)
+
+
+def _goes_back(sheet: Sheet, steps: Steps, marked: Array) -> bool:
+    """Whether a step repeats or goes back, other than where an adapter says that a training begins."""
+    is_said = sheet.find(sheet.column("from_step"), steps.rows[marked])[0]
+    return steps.counts and bool(((moves(steps.step[marked], steps.rank[marked]) <= 0) & ~is_said).any())
+
+
+def _runs_by_each(sheet: Sheet, steps: Steps, marked: Array, names: list[str]) -> dict[str, Array]:
+    return {name: runs for name in names if (runs := _runs_by(sheet, steps, marked, name)) is not None}
+
+
+def _by_smoothest(sheet: Sheet, steps: Steps, marked: Array, found: dict[str, Array]) -> Division | None:
+    """Divide by the column whose runs advance most evenly. One that would tear a run apart is no setting."""
+    if not found:
         return None
-    best = min(helpful, key=lambda name: (left[name], len(set(found[name])), not names_a_run(name)))
+    step, rank, rows = steps.step[marked], steps.rank[marked], steps.rows[marked]
+    even = {
+        name: even_moves(step, combined(rank, runs[sheet.codes(name, rows)[0]]))
+        for name, runs in found.items()
+    }
+    best = max(found, key=lambda name: (names_a_run(name), even[name], -len(set(found[name]))))
+    if even[best] < even_moves(step, rank) and not names_a_run(best):
+        return None
     return by_column(sheet, steps, best, found[best])
 
 
@@ -127,7 +153,8 @@ def _runs_by(sheet: Sheet, steps: Steps, marked: Array, name: str) -> Array | No
         others = np.unique(np.append(codes[codes >= 0], own)) if name.lower() != "split" else ()
         return joined if max(count, len(others)) > 1 else None
     is_per_row = 2 * count > len(own) and np.ptp(step) > 0
-    if count < 2 or (is_per_row and not (names_a_run(name) or is_hyperparameter(name))):
+    names_a_row = names_a_run(name) or (is_hyperparameter(name) and not len(sheet.numbers(name)))
+    if count < 2 or (is_per_row and not names_a_row):
         return None
     if not steps.counts:
         return joined
