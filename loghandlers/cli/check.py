@@ -8,7 +8,7 @@ import argparse
 from loghandlers.cli.options import add_read_options, read_options
 from loghandlers.cli.progress import progress
 from loghandlers.cli.terminal import printable
-from loghandlers.operations.check import check
+from loghandlers.operations.check import check_logs
 
 EXAMPLES = """\
 loghandlers check run
@@ -23,10 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    stated = read_options(args).stated()
+    options = read_options(args)
     with progress("checking", "records") as advance:
-        found = check(args.paths, repair=args.repair, _progress=advance, **stated)
-        left = check(args.paths, _progress=advance, **stated) if args.repair and found else found
+        found = check_logs(args.paths, options, args.repair, progress=advance)
+        left = check_logs(args.paths, options, False, progress=advance) if args.repair and found else found
     for finding in found:
         if finding not in left:
             print(printable(f"repaired {finding}"))

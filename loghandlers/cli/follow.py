@@ -10,7 +10,7 @@ import sys
 import threading
 
 from loghandlers.cli.progress import progress
-from loghandlers.handlers.follow_trace import follow_trace
+from loghandlers.handlers.follow_trace import copy_events
 from loghandlers.handlers.timeline import RotatingTimelineHandler
 
 EXAMPLES = """
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
     before = {number: signal.signal(number, stop.handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         with progress("following", "events") as advance:
-            count = follow_trace(args.source, handler, once=args.once, stop=stop, _advance=advance)
+            count = copy_events(args.source, handler, args.once, stop, advance)
     finally:
         for number, previous in before.items():
             signal.signal(number, previous)

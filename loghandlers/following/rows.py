@@ -11,14 +11,16 @@ from itertools import islice
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv import Rows
 from loghandlers.formats.options import ReadOptions
-from loghandlers.fs import caches, mounts
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import Content, stream_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.tables import Batch, Reader, Row, batches_from, batches_in, open_reader, skip_rows
 from loghandlers.reading.tail import count_rows, keep_last, last_in_part, last_in_parts
+from loghandlers.report import Reporter
+from loghandlers.store import moved
+from loghandlers.store.paths import LogPaths
 from loghandlers.store.rotation.membership import STAMPED_NAME
-from loghandlers.store.snapshot import Part, Snapshot
+from loghandlers.store.snapshot import Part, Snapshot, settled_size
 
 _EDGE_BYTES = 64
 _RECENT_ROWS = 100
@@ -36,17 +38,18 @@ class RowFollower:
         self._path = path
         self._options = options or ReadOptions()
         self._format = format_of(path, self._options)
-        mount = mounts.mount_of(os.path.dirname(os.path.abspath(path)))
-        self._is_local = mount.local
-        self._keeps_open = mount.keeps_files_open  # on Windows and SMB, an open file cannot be replaced
-        self._closed: os.stat_result | None = None  # of the file that was closed after the last poll
-        self._rotated: set[object] = set()  # the rotated files that were read
+        self._paths = LogPaths(path)
+        self._folder = self._paths.folder
+        self._moved_rows = max((file.total for file in moved.read(self._paths)), default=0)
+        self._read_whole: set[tuple[int, int]] = set()  # The inode and size of each file that was read.
+        self._closed: os.stat_result | None = None  # That of the file which was closed after the last poll.
+        self._rotated: set[object] = set()  # The rotated files that were read.
         self._file: Descriptor | None = None
         self._reader: Reader | None = None
         self._size = 0
-        self._edge = b""  # the bytes before the reader's offset; a rewrite in place changes them
-        self._count = 0  # rows yielded from the last file read
-        self._recent: deque[Batch] = deque()  # the last of those rows
+        self._edge = b""  # The bytes before the reader's offset. A rewrite in place changes them.
+        self._count = 0  # So many rows were yielded from the last file.
+        self._recent: deque[Batch] = deque()  # The last of those rows.
         self._has_skipped = False  # `last_rows` has passed over rows that `_count` lacks
 
     def poll(self) -> Iterator[Batch]:
@@ -56,20 +59,22 @@ class RowFollower:
                 self._file = file
             file = self._closed = None
             yield from self._read_new()
+            self._warn_of_moved_rows()
         except OSError as error:
             if error.errno != errno.ESTALE:
                 raise
             self._file = None  # another host has deleted a file; the next poll finds where to resume
-        if self._file and not self._keeps_open:
+        if self._file and not self._folder.keeps_files_open:
             with self._file:
                 self._closed, self._file = os.fstat(self._file.fd), None
 
     def _read_new(self) -> Iterator[Batch]:
         if self._file and self._is_intact(self._file):
-            is_current = self._is_current(self._file)  # checked first: a replaced file is complete
+            is_current = self._is_current(self._file)  # This comes first, since a replaced file is complete.
             yield from self._read_appended(self._file)
             if is_current:
                 return
+            self._read_whole.add((os.fstat(self._file.fd).st_ino, self._size))
         yield from self._reopen()
 
     def last_rows(self, count: int) -> list[Batch]:
@@ -79,21 +84,24 @@ class RowFollower:
             if file and not self._is_current(file):
                 return self.last_rows(count)
             if file:
-                self._file, self._size, self._has_skipped = file, file.size(), True
+                self._file, self._size, self._has_skipped = file, settled_size(self._paths, file), True
                 part = Part(self._path, stream_of(Content(self._size, file.read)), self._size, cut=True)
                 wanted, boundary = max(count, _RECENT_ROWS), snapshot.known.boundary
                 self._reader, batches = last_in_part(part, self._format, wanted, boundary)
                 self._edge = self._edge_of(file)
                 for batch in batches:
                     self._remember(batch)
-            self._rotated = {_stable_key(part) for part in snapshot.parts() if _is_rotated(part, snapshot)}
+            for part in snapshot.parts():
+                if _is_rotated(part, snapshot):
+                    self._rotated.add(_stable_key(part))
+                    self._note_as_read(part)
             rotated = (part for part in snapshot.parts(newest_first=True) if _is_rotated(part, snapshot))
             older = last_in_parts(snapshot, rotated, self._format, max(count - count_rows(batches), 0))
         return keep_last(older + batches, count)
 
     def _open(self) -> Descriptor | None:
         try:
-            return Descriptor(self._path, fresh=not self._is_local)
+            return self._folder.open(self._path)
         except FileNotFoundError:
             return None
 
@@ -121,6 +129,7 @@ class RowFollower:
         for part in snapshot.parts():
             if _is_rotated(part, snapshot):
                 rotated.add(name := _stable_key(part))
+                self._note_as_read(part)
                 if name not in self._rotated:
                     skip = self._count = self._count_yielded(part)
                     for batch in batches_in(part._replace(skip=skip), self._format):
@@ -131,9 +140,9 @@ class RowFollower:
         self._rotated = rotated
 
     def _read_appended(self, file: Descriptor) -> Iterator[Batch]:
-        size = file.size()
-        if size == self._size:
+        if file.size() == self._size:
             return
+        size = settled_size(self._paths, file)
         stream, skip = stream_of(Content(size, file.read)), 0
         if self._reader is None or not self._count:  # until it has a row, its header may be incomplete
             skip = self._count = self._count_yielded(Part(self._path, stream, size, cut=True))
@@ -143,6 +152,22 @@ class RowFollower:
             self._remember(batch)
             yield batch
         self._size, self._edge = size, self._edge_of(file)
+
+    def _note_as_read(self, part: Part) -> None:
+        if status := self._folder.cached_stat(part.path):
+            self._read_whole.add((status.st_ino, status.st_size))
+
+    def _warn_of_moved_rows(self) -> None:
+        """Say how many rows a move has taken from files that came and went between two polls."""
+        new = [file for file in moved.read(self._paths) if file.total > self._moved_rows]
+        if not new:
+            return
+        seen = [file for file in new if (file.inode, file.size) in self._read_whole]
+        self._read_whole -= {(file.inode, file.size) for file in seen}
+        missed = new[-1].total - self._moved_rows - sum(file.rows for file in seen)
+        self._moved_rows = new[-1].total
+        if missed:
+            Reporter(self._path).warn_once(f"{missed} rows were moved to another log before they were shown")
 
     def _remember(self, batch: Batch) -> None:
         self._count += batch.row_count()
@@ -177,13 +202,9 @@ class RowFollower:
         return repr([row.get(name) for name in model] if self._format.name == "csv" else row)
 
     def _is_current(self, file: Descriptor) -> bool:
-        if not self._is_local:
-            caches.refresh_name(self._path)
-            caches.refresh_attributes(file.fd)
-        try:
-            return os.path.samestat(os.stat(self._path), os.fstat(file.fd))
-        except FileNotFoundError:
-            return False
+        is_current = self._folder.holds(self._path, file)
+        self._folder.refresh(file)
+        return is_current
 
     def _is_intact(self, file: Descriptor) -> bool:
         return self._reader is None or self._edge_of(file) == self._edge

@@ -23,12 +23,11 @@ class ReadPosition(NamedTuple):
     tail: int = 0
 
 
-class EventBatch(NamedTuple):
+class EventsRead(NamedTuple):
     events: list[Event]
     errors: list[LogFileError]
     end: ReadPosition
     base_ns: int | None
-    is_encoding_assumed: bool = False
 
 
 class GrowingTrace:
@@ -40,8 +39,8 @@ class GrowingTrace:
         """Whether the source still has the bytes before `position`. Its size cannot show a restart."""
         return self._position_at(position.offset) == position
 
-    def read(self, start: ReadPosition, until: int) -> EventBatch | None:
-        """The events from `start` to the offset `until`, or a little past. None if the source restarted."""
+    def read(self, start: ReadPosition, until: int) -> EventsRead | None:
+        """Return the events from `start` to about `until`, or None if the source has restarted."""
         head = self._read(0, _EDGE_BYTES)
         if head.startswith(b"\x1f\x8b"):
             raise LogFileError("a compressed trace cannot be followed; unpack it, or use `merge`")
@@ -51,18 +50,18 @@ class GrowingTrace:
         errors: list[LogFileError] = []
         self._file.seek(0)
         scanner = Scanner(self._file, start.offset, errors.append)
-        for batch in scanner.batches():
-            events += batch
+        for read in scanner.batches():
+            events += read
             if scanner.offset >= until:
                 break
         end = self._position_at(scanner.offset)
         head = head[: scanner.offset]
         if end is None or self._read(0, len(head)) != head or not self.holds(start):
             return None
-        return EventBatch(events, errors, end, scanner.base_ns, scanner.decoder.is_assumed)
+        return EventsRead(events, errors, end, scanner.base_ns)
 
     def assume_origin(self) -> tuple[int, str]:
-        """An origin in nanoseconds for a source that states none, and what was assumed."""
+        """Return an origin in nanoseconds for a source that states none, and what was assumed."""
         status = os.fstat(self._file.fileno())
         tail = self._read(max(0, status.st_size - (1 << 16)), 1 << 16)
         latest = max(map(int, _TIME.findall(tail)), default=0)

@@ -4,7 +4,6 @@ import threading
 from contextlib import suppress
 
 from loghandlers.following.trace import POLL_SECONDS, Follower
-from loghandlers.fs.mounts import mount_of
 from loghandlers.fs.processes import digest
 from loghandlers.store.locking.flock import Flock
 from loghandlers.store.options import StoreOptions
@@ -17,7 +16,7 @@ class Following:
         self._follower = Follower(source, writer)
         self._join_timeout = options.lock_timeout + 1
         lock_paths = LogPaths(LogPaths(writer.path).hidden(f"follow-{digest(source)}"))
-        self._lock = Flock(lock_paths, None, options.permissions, mount_of(lock_paths.folder))
+        self._lock = Flock(lock_paths, lock_paths.folder, options.permissions)
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="loghandlers", daemon=True)
 

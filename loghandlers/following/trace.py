@@ -11,12 +11,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from loghandlers.errors import LogFileError, errors_in
-from loghandlers.following.source import EventBatch, GrowingTrace, ReadPosition
+from loghandlers.following.source import EventsRead, GrowingTrace, ReadPosition
 from loghandlers.formats.base import Entry
 from loghandlers.formats.trace.convert import EventConverter
+from loghandlers.fs.folders import folder_at
 from loghandlers.fs.processes import digest
 from loghandlers.report import Reporter
-from loghandlers.store.journal import Checkpoint
+from loghandlers.store.checkpoints import Checkpoint
 from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.writer import Writer
 
@@ -94,9 +95,13 @@ class Follower:
         if not os.path.exists(self.source):
             self.reporter.warn_once("it does not exist yet, so there is nothing to copy")
             return
-        self._take_steps(os.path.getsize(self.source) // STEP_BYTES + _SPARE_STEPS, stop)
+        self._take_steps(self._size() // STEP_BYTES + _SPARE_STEPS, stop)
         if waiting := sum(len(begun) for *_, begun in self._state.converter.get("begun", ())):
             self.reporter.warn_once(f"spans that have not ended, and wait for a later run: {waiting}")
+
+    def _size(self) -> int:
+        status = folder_at(os.path.dirname(self.source)).stat(self.source)
+        return status.st_size if status else 0
 
     def _take_steps(self, steps: int, stop: threading.Event | None = None) -> bool:
         """Take up to `steps` steps. Return False if the source had nothing new, or is missing."""
@@ -107,10 +112,10 @@ class Follower:
             try:
                 if not stat.S_ISREG(os.stat(path).st_mode):
                     raise LogFileError("only a regular file can be followed", self.source)
-                file = open(path, "rb", buffering=0)  # noqa: SIM115 (only the source may be missing)
+                opened = folder_at(os.path.dirname(path)).open(path)
             except FileNotFoundError:
                 return False
-            with file:
+            with opened, open(opened.fd, "rb", buffering=0, closefd=False) as file:
                 if not self._advance(GrowingTrace(file)):
                     return False
             if self._checkpoint is not None:  # else another follower took this step
@@ -155,14 +160,12 @@ class Follower:
             warning = "it restarted while no follower ran, so the events that were not yet copied are gone"
             return Step([None] * checkpoint.skip, goal, warning=warning)
         errors = [error for error in batch.errors if (error.byte or 0) < goal.position.offset]
-        same = EventBatch(batch.events[: goal.events], errors, goal.position, goal.converter["base_ns"])
+        same = EventsRead(batch.events[: goal.events], errors, goal.position, goal.converter["base_ns"])
         return self._copy_step(trace, same, goal.entry_bytes)
 
-    def _copy_step(self, trace: GrowingTrace, batch: EventBatch, entry_bytes: int) -> Step:
+    def _copy_step(self, trace: GrowingTrace, batch: EventsRead, entry_bytes: int) -> Step:
         state, warning = self._state, ""
         converter = self._converter(entry_bytes)
-        if batch.is_encoding_assumed:
-            self.reporter.warn_once("it is not UTF-8, so Windows-1252 is assumed")
         by_lane = converter.group_by_lane(batch.events)
         if converter.base_ns is None:
             converter.base_ns = batch.base_ns

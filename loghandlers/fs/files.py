@@ -1,28 +1,25 @@
-"""Plain file I/O: descriptors that close themselves, and whole small files."""
+"""The file I/O that is the same on every mount: descriptors that close themselves, and JSON documents."""
 
 import errno
 import json
 import os
 import sys
-import time
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self
 
 from loghandlers.errors import LogFileError
-from loghandlers.fs import caches
-from loghandlers.fs.permissions import Permissions
+from loghandlers.fs.streams import Content
 
 if sys.platform != "win32":
     import fcntl
 
-VERSION = 1  # of every hidden file; docs/files.md describes them
+# FORMAT.md in store/ describes the hidden files. Those that release 0.1 reads too keep the version 1.
+VERSION, NEWEST_VERSION = 1, 2
 
 _BINARY = getattr(os, "O_BINARY", 0)
 POSITIONAL = hasattr(os, "pwrite")
 GONE = (errno.ENOENT, errno.ENOTDIR, errno.ESTALE)  # NFS gives the last for a file that another host deleted
 _UNSUPPORTED = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
-_IN_USE_SECONDS = 1.0
 
 
 class _Seeking:
@@ -43,21 +40,12 @@ _os = os if POSITIONAL else _Seeking
 
 
 class Descriptor:
-    """An open file. With `fresh`, its identity and size come from the server, not from a cache."""
+    """An open file. Get it from a Folder, which sees past a network client's caches."""
 
     fd = -1
 
-    def __init__(
-        self, path: str, flags: int = os.O_RDONLY, *, fresh: bool = False, mode: int = 0o666
-    ) -> None:
-        if fresh:
-            caches.refresh_name(path)
+    def __init__(self, path: str, flags: int = os.O_RDONLY, mode: int = 0o666) -> None:
         self.fd = os.open(path, flags | _BINARY, mode)
-        if caches.smb_devices:
-            caches.forbid_handle_reuse(self.fd)
-        if fresh:
-            caches.refresh_attributes(self.fd)
-            caches.drop_pages(self.fd)
 
     def read(self, length: int, offset: int) -> bytes:
         return _os.pread(self.fd, length, offset)
@@ -71,6 +59,12 @@ class Descriptor:
 
     def size(self) -> int:
         return os.fstat(self.fd).st_size
+
+    def content(self) -> Content:
+        return Content(self.size(), self.read)
+
+    def truncate(self, size: int) -> None:
+        os.ftruncate(self.fd, size)
 
     def flush(self) -> None:
         """Send cached writes to the server. Clients do that, and report a full disk, on each close."""
@@ -107,104 +101,10 @@ def close_quietly(file: Descriptor | None) -> None:
             file.close()
 
 
-def exists(path: str, *, fresh: bool = False) -> bool:
-    """Whether `path` exists. Raises if the disk fails, since a wrong "no" could cost a file."""
-    if fresh:
-        caches.refresh_name(path)
-    try:
-        os.stat(path)
-    except OSError as error:
-        if error.errno in GONE or isinstance(error, PermissionError):
-            return False
-        raise
-    return True
-
-
-def remove(path: str) -> None:
-    try:
-        os.unlink(path)
-    except FileNotFoundError:
-        pass
-    except OSError as error:
-        _retry_while_in_use(error, os.unlink, path)
-
-
-def rename(source: str, target: str) -> None:
-    try:
-        os.rename(source, target)
-    except OSError as error:
-        _retry_while_in_use(error, os.rename, source, target)
-
-
-def replace(source: str, target: str) -> None:
-    try:
-        os.replace(source, target)
-    except OSError as error:
-        _retry_while_in_use(error, os.replace, source, target)
-
-
-def _retry_while_in_use(error: OSError, call: Callable[..., None], *paths: str) -> None:
-    """Repeat a failed call for a moment where a reader's open file can be the cause: Windows and SMB."""
-    deadline = time.monotonic() + _IN_USE_SECONDS
-    while (
-        (os.name == "nt" or caches.smb_devices)
-        and error.errno in (errno.EACCES, errno.EBUSY)
-        and time.monotonic() < deadline
-    ):
-        time.sleep(0.002)
-        try:
-            return call(*paths)
-        except OSError as again:
-            error = again
-    raise error
-
-
 def discard(path: str) -> None:
     """Remove a file that does no harm if it stays. Never raises."""
     with suppress(OSError):
         os.unlink(path)
-
-
-def write_new(path: str, chunks: Iterable[bytes], permissions: Permissions, *, sync: bool = False) -> int:
-    """Create `path` and return its size. If that fails, leave nothing."""
-    size = 0
-    file = Descriptor(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode=permissions.mode or 0o666)
-    try:
-        with file:
-            permissions.apply(path)
-            for chunk in chunks:
-                if chunk:
-                    file.write(chunk, size)
-                    size += len(chunk)
-            if sync:
-                file.sync()
-    except BaseException:
-        discard(path)
-        raise
-    return size
-
-
-def publish(temporary: str, path: str, data: bytes, permissions: Permissions) -> bool:
-    """Create `path` atomically, with its permissions, unless it exists. Return whether this call made it."""
-    try:
-        write_new(temporary, [data], permissions)
-        return link_or_write(temporary, path, data, permissions)
-    finally:
-        discard(temporary)
-
-
-def link_or_write(source: str, path: str, data: bytes, permissions: Permissions) -> bool:
-    """Give `source`, which holds `data`, the second name `path`. Return False if that is taken."""
-    try:
-        try:
-            os.link(source, path)
-        except OSError as error:
-            if error.errno in (None, errno.EEXIST, errno.ENOSPC, *GONE):
-                raise
-            write_new(path, [data], permissions)  # file systems without hard links differ in their error
-    except FileExistsError:
-        return False
-    return True
 
 
 def take_name(temporary: str, path: str) -> bool:
@@ -229,13 +129,13 @@ def sync_folder(folder: str) -> None:
                     raise
 
 
-def dump_document(**fields: Any) -> bytes:
-    """One line of JSON that states its format version."""
-    return json.dumps({"version": VERSION, **fields}).encode() + b"\n"
+def dump_document(version: int = VERSION, /, **fields: Any) -> bytes:
+    """Return one line of JSON that states its format version."""
+    return json.dumps({"version": version, **fields}).encode() + b"\n"
 
 
 def parse_document(data: bytes, path: str) -> dict[str, Any] | None:
-    """The fields that `dump_document` wrote, or None if the bytes are cut off or not ours."""
+    """Return the fields that `dump_document` wrote, or None if the bytes are cut off or not ours."""
     try:
         document = json.loads(data)
         version = document.pop("version")
@@ -245,24 +145,6 @@ def parse_document(data: bytes, path: str) -> dict[str, Any] | None:
     return dict(document)
 
 
-def read_document(path: str, *, fresh: bool = False) -> dict[str, Any] | None:
-    try:
-        with Descriptor(path, fresh=fresh) as file:
-            return parse_document(file.read(file.size(), 0), path)
-    except PermissionError:
-        if os.stat(path).st_size:
-            raise
-        return None  # another user was killed before giving it its mode
-    except OSError as error:
-        if error.errno not in GONE:
-            raise
-        return (
-            read_document(path, fresh=True)
-            if error.errno == errno.ESTALE and exists(path, fresh=True)
-            else None
-        )
-
-
 def check_version(version: object, path: str) -> None:
-    if version != VERSION:
-        raise LogFileError(f"it has format version {version}, not {VERSION}; upgrade loghandlers", path)
+    if version not in (VERSION, NEWEST_VERSION):
+        raise LogFileError(f"it has the unknown format version {version}; upgrade loghandlers", path)

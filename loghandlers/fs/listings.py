@@ -4,19 +4,7 @@ import os
 from bisect import bisect_left
 from contextlib import suppress
 
-from loghandlers.fs import caches, files, mounts
-
-
-def names_in(folder: str, prefix: str = "", *, fresh: bool = False) -> list[str]:
-    """List the names that start with `prefix`. A missing folder has none."""
-    if fresh:
-        caches.refresh_listing(folder)
-    try:
-        return [name for name in os.listdir(folder) if name.startswith(prefix)]
-    except OSError as error:
-        if error.errno not in files.GONE:
-            raise
-        return []
+from loghandlers.fs.folders import folder_at
 
 
 class Listings:
@@ -32,16 +20,12 @@ class Listings:
     def inode(self, path: str) -> int | None:
         folder, name = os.path.split(path)
         entry = self._listing(folder)[1].get(name)
-        with suppress(FileNotFoundError):  # Windows must look it up
+        with suppress(FileNotFoundError):  # Windows must look it up.
             return entry.inode() if entry else None
         return None
 
     def _listing(self, folder: str) -> tuple[list[str], dict[str, os.DirEntry[str]]]:
         if folder not in self._folders:
-            entries = {}
-            if not mounts.mount_of(folder).local:
-                caches.refresh_listing(folder)
-            with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as found:
-                entries = {entry.name: entry for entry in found}
+            entries = {entry.name: entry for entry in folder_at(folder).entries()}
             self._folders[folder] = sorted(entries), entries
         return self._folders[folder]

@@ -12,12 +12,12 @@ class Permissions(NamedTuple):
     mode: int | None = None
     owner: tuple[int, int] | None = None
 
-    def or_like(self, path: str) -> "Permissions":
-        """Take what is unset from an existing file, so that whoever may use it may use the hidden files."""
+    def or_like(self, path: str, *others: str) -> "Permissions":
+        """Take what is unset from the first of these files that exists."""
         try:
             model = os.stat(path)
         except OSError:
-            return self
+            return self.or_like(*others) if others else self
         if not stat.S_ISREG(model.st_mode):
             return self
         mode = stat.S_IMODE(model.st_mode) | 0o600 if self.mode is None else self.mode
@@ -40,8 +40,9 @@ class Permissions(NamedTuple):
             and self.owner in (None, (status.st_uid, status.st_gid))
         )
 
-    def make_folder(self, folder: str) -> None:
+    def make_folder(self, folder: str | os.PathLike[str]) -> None:
         """Create `folder` and its parents. Who may read our files may enter the new folders."""
+        folder = os.fspath(folder)
         try:
             try:
                 os.mkdir(folder)

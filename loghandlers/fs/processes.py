@@ -1,10 +1,12 @@
 """Names for this host and process, and whether another process has exited."""
 
+import math
 import os
 import socket
 import sys
 import time
 import zlib
+from functools import cache
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -50,32 +52,47 @@ def is_dead(pid: int) -> bool:
         return True
     except OSError:
         pass
-    try:  # killed, but not yet waited for
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        return fields[0] == b"Z" and fields[17] == b"1"
-    except (OSError, IndexError):
-        return False
+    fields = _status_of(pid)
+    return fields[:1] == [b"Z"] and fields[17] == b"1"  # It was killed, but is not yet waited for.
 
 
-def tag() -> str:
-    """This process, in a form that fits a file name."""
-    return f"{digest(host())}-{os.getpid()}"
+def age_of(pid: int) -> float:
+    """Return the seconds since this host's process `pid` began, or infinity if the system does not say."""
+    if sys.platform == "linux" and (fields := _status_of(pid)):
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[19]) / os.sysconf("SC_CLK_TCK")
+    return math.inf
+
+
+def _status_of(pid: int) -> list[bytes]:
+    """Return the fields of /proc/PID/stat that follow the name, or none."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def tag(pid: int | None = None) -> str:
+    """Name this process, or another one of this machine, in a form that fits a file name."""
+    return f"{machine()}-{pid or os.getpid()}"
 
 
 def is_here(owner: str) -> bool:
-    """Whether the process with the tag `owner` belongs to this host."""
-    return owner.partition("-")[0] == digest(host())
+    """Whether the process with the tag `owner` belongs to this machine, since its last boot."""
+    return owner.partition("-")[0] == machine()
 
 
 def is_known_dead(owner: str) -> bool:
     return is_here(owner) and is_dead(int(owner.partition("-")[2]))
 
 
-def has_exited(owner: str, path: str) -> bool:
-    """Whether the process with the tag `owner` is dead, or has not touched `path` for STALE_SECONDS."""
-    if is_known_dead(owner):
-        return True
+def machine() -> str:
+    """Name the machine. Clones and sandboxes share a host name, so the kernel's boot id counts too."""
+    return digest(host() + _boot_id())
+
+
+@cache
+def _boot_id() -> str:
     try:
-        return time.time() - os.stat(path).st_ctime > STALE_SECONDS
-    except OSError:
-        return False
+        return Path("/proc/sys/kernel/random/boot_id").read_bytes().decode().strip()
+    except (FileNotFoundError, PermissionError):
+        return ""

@@ -3,7 +3,7 @@
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple
 
 from loghandlers.errors import LogFileError
@@ -50,6 +50,12 @@ def unpacked(content: Content, path: str) -> IO[bytes]:
     if is_gzip(content):
         return io.BufferedReader(_Unpacking(stream_of(content), path), _BUFFER_BYTES)
     return stream_of(content)
+
+
+def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    packer = zlib.compressobj(wbits=16 + zlib.MAX_WBITS)
+    yield from map(packer.compress, chunks)
+    yield packer.flush()
 
 
 class _Seekable(io.RawIOBase):

@@ -24,6 +24,7 @@ from loghandlers.records.scope import with_scope
 from loghandlers.records.secrets import Secrets
 from loghandlers.records.values import TOO_LARGE, Row, plain_row, refuse_long_keys
 from loghandlers.report import Reporter
+from loghandlers.store.host_shards import open_writer
 from loghandlers.store.options import Stats, StoreOptions
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.writer import Writer
@@ -231,7 +232,7 @@ class SharedHandler(spawn.Inheritable):
         return writer
 
     def _new_writer(self, path: str) -> Writer:
-        return Writer(path, self._format, self._store, self.stats)
+        return open_writer(path, self._format, self._store, self.stats)
 
     def _varies(self) -> bool:
         """Whether the path can change while a process runs."""
@@ -290,7 +291,7 @@ class SharedHandler(spawn.Inheritable):
         elif os.path.isdir(path.fixed_start) or not os.path.basename(path.fixed_start):
             raise ValueError(f"{path.option}: {path.fixed_start} is a folder; name a file in it")
         else:
-            folder = LogPaths(path.fixed_start).folder
+            folder = LogPaths(path.fixed_start).folder.path
         if path.option == "filename" and path.label.lower().endswith(".gz"):
             raise ValueError(
                 f"filename: {path.label} would not be compressed; leave out the .gz, and set use_gzip=True "

@@ -14,7 +14,6 @@ def follow_trace(
     *,
     once: bool = False,
     stop: threading.Event | None = None,
-    _advance: Callable[[int], object] = lambda count: None,
 ) -> int:
     """Copy the events of `source` to a timeline or trace handler as they arrive, and return their number.
 
@@ -24,8 +23,18 @@ def follow_trace(
     """
     if not isinstance(handler, EventHandler):
         raise TypeError(f"handler must be a RotatingTimelineHandler or a TraceEventHandler, not {handler!r}")
-    follower = Follower(source, handler._writer_for(threading.current_thread().name), _advance)
-    stop = stop or threading.Event()
+    return copy_events(source, handler, once, stop or threading.Event())
+
+
+def copy_events(
+    source: StrPath,
+    handler: EventHandler,
+    once: bool,
+    stop: threading.Event,
+    progress: Callable[[int], object] = lambda count: None,
+) -> int:
+    """Do the work of `follow_trace`. `progress` gets the number of events that have just been copied."""
+    follower = Follower(source, handler._writer_for(threading.current_thread().name), progress)
     if once:
         follower.copy_once(stop)
     else:

@@ -11,11 +11,14 @@ from typing import Any, TypedDict, TypeVar
 from loghandlers.fs.permissions import Permissions
 from loghandlers.handlers import validate
 from loghandlers.handlers.template import Template
-from loghandlers.store.options import StoreOptions
+from loghandlers.store.options import Retention, StoreOptions
 from loghandlers.store.policy import WHENS, Policy, by_time
 
 StrPath = str | os.PathLike[str]
 H = TypeVar("H", bound=type)
+
+_AGE = re.compile(r"(\d+(?:\.\d+)?) ?(s|seconds?|min|minutes?|h|hours?|d|days?|w|weeks?)")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
 class StorageOptions(TypedDict, total=False):
@@ -26,6 +29,7 @@ class StorageOptions(TypedDict, total=False):
     lock_timeout: seconds to wait for other processes before spilling.
     spill_directory: where records wait while the file cannot be written; by default beside it.
     inherit: carry the handler into spawned children.
+    retention: delete the oldest rotated files past an age, such as "14d", or a total size, such as "5GB".
     exclude: keys to leave out: names, or patterns such as "*token".
     redact: regular expressions whose matches are masked in all text.
     """
@@ -36,6 +40,7 @@ class StorageOptions(TypedDict, total=False):
     lock_timeout: float
     spill_directory: StrPath | None
     inherit: bool
+    retention: str | dt.timedelta | Iterable[str] | None
     exclude: Iterable[str] | None
     redact: Iterable[str | re.Pattern[str]] | str | None
 
@@ -47,7 +52,7 @@ class CommonOptions(StorageOptions, total=False):
     ranks: write on these ranks only.
     maxBytes: rotate before the file would pass this size, such as "10MB".
     backupCount: how many rotated files to keep; 0 keeps all.
-    use_gzip: compress rotated files.
+    use_gzip: compress rotated files, in the background.
     chmod, umask, owner: the mode, and the [user, group], of new files.
     lock_file_directory: where the lock is; by default beside the file.
     mode: only "a".
@@ -122,6 +127,7 @@ def store_options(options: Mapping[str, Any]) -> StoreOptions:
         flush_interval=validate.seconds("flush_interval", get("flush_interval", 0)),
         policy=replace(policy or Policy(), max_bytes=max_bytes) if max_bytes else policy,
         backups=validate.count("backupCount", get("backupCount") or 0),
+        retention=_retention(get("retention")),
         use_gzip=validate.flag("use_gzip", get("use_gzip", False)),
         lock_folder=_folder("lock_file_directory", get("lock_file_directory"), permissions),
         spill_folder=_folder("spill_directory", get("spill_directory"), permissions),
@@ -144,6 +150,26 @@ def _permissions(options: Mapping[str, Any]) -> Permissions:
             f"chmod or umask gives the mode {mode:#o}; let the owner read and write, as in 0o640"
         )
     return Permissions(mode, validate.owner("owner", options.get("owner")))
+
+
+def _retention(value: object) -> Retention | None:
+    """Read an age, a size, or both. A bare number could be either, or a count."""
+    if isinstance(value, dt.timedelta):
+        value = f"{value.total_seconds():f}s"
+    limits = {}
+    for text in validate.many("retention", value, lambda name, item: str(item)):
+        if match := _AGE.fullmatch(text):
+            limits["seconds"] = float(match[1]) * _SECONDS[match[2][0]]
+        elif text[-1:] in "bB":
+            limits["size"] = validate.size("retention", text)
+        else:
+            raise ValueError(
+                f'retention={value!r} must be an age, such as "14d" or "12h", or a size, such as "5GB"; '
+                "`backupCount` keeps a number of files"
+            )
+    if 0 in limits.values():
+        raise ValueError(f"retention={value!r} would delete every rotated file; leave it out to keep all")
+    return Retention(**limits) if limits else None
 
 
 def _time_policy(options: Mapping[str, Any]) -> Policy | None:

@@ -6,7 +6,7 @@ import string
 
 from loghandlers.records.launchers import ProcessInfo
 from loghandlers.report import Reporter
-from loghandlers.store.paths import refuse_url
+from loghandlers.store.paths import is_system_stream, refuse_url
 
 _NAMES = ("host", "pid", "thread", "rank", "job")
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
@@ -37,7 +37,7 @@ class Template:
             literal += before
             if name is not None:
                 break
-        self.fixed_start = os.path.join(base, literal)  # all that comes before the first placeholder
+        self.fixed_start = os.path.join(base, literal)  # All that comes before the first placeholder.
 
     @classmethod
     def for_path(cls, option: str, path: object, *, placeholders: bool = True) -> "Template":
@@ -48,7 +48,19 @@ class Template:
             raise ValueError(f"{option}={text!r} is not a path; name a file or folder")
         text = _expanded(option, text, placeholders)
         refuse_url(option, text)
-        return cls(option, text, "" if os.path.isabs(text) else os.getcwd())
+        template = cls(option, text, "" if os.path.isabs(text) else os.getcwd())
+        return template._with_links_resolved()
+
+    def _with_links_resolved(self) -> "Template":
+        """Fix the folder now, so that a link such as `latest` may later point to the next run."""
+        folder = os.path.dirname(self.fixed_start)
+        if self.is_fixed and self.option not in ("filename", "follow"):
+            folder = self.fixed_start
+        real = os.path.realpath(folder)
+        if real == os.path.abspath(folder) or is_system_stream(self.fixed_start) or self.option == "follow":
+            return self
+        rest = os.path.join(_escaped(self._base), self._text).removeprefix(_escaped(folder))
+        return Template(self.option, _escaped(real) + rest)
 
     def fill(self, process: ProcessInfo, thread: str | None) -> str:
         text = self._text.format(

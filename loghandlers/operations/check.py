@@ -22,7 +22,7 @@ from loghandlers.reading.tables import Batch, batches_from, open_reader, spilled
 from loghandlers.store import findings
 from loghandlers.store.exclusive import exclusive, recover_all
 from loghandlers.store.rotation.backups import TimelineBackups
-from loghandlers.store.rotation.cleanup import clean_up
+from loghandlers.store.cleanup import clean_up
 from loghandlers.store.snapshot import Part, Snapshot
 
 _SECOND_LOOK_SECONDS = 0.2
@@ -43,7 +43,6 @@ def check(
     *,
     repair: bool = False,
     lock_timeout: float = 300,
-    _progress: Callable[[int], object] = lambda count: None,  # gets the number of records just read
     encoding: str | None = None,
     columns: Iterable[str] | None = None,
 ) -> list[Finding]:
@@ -53,7 +52,17 @@ def check(
     repaired raises LogFileError.
     `encoding` and `columns` are as in `read_rows`.
     """
-    options = ReadOptions(encoding, columns)
+    return check_logs(path, ReadOptions(encoding, columns), repair, lock_timeout)
+
+
+def check_logs(
+    path: Sources,
+    options: ReadOptions,
+    repair: bool,
+    lock_timeout: float = 300,
+    progress: Callable[[int], object] = lambda count: None,
+) -> list[Finding]:
+    """Do the work of `check`. `progress` gets the number of records that have just been read."""
     logs = list(dict.fromkeys(log for source in as_paths(path) for log in _logs_at_or_below(source)))
     found = _inspect_all(logs, options)
     if found:  # a running writer's unfinished work is soon done
@@ -68,7 +77,7 @@ def check(
     cut = [
         file
         for snapshot in snapshots_of(logs)
-        for file in _cut_files(snapshot, options, _progress)
+        for file in _cut_files(snapshot, options, progress)
         if file not in torn
     ]
     return found + [Finding(file, "cut file", _CUT) for file in cut]
@@ -121,7 +130,7 @@ def _repair(log: str, options: ReadOptions, lock_timeout: float) -> None:
         recover_all(shared)
         if TimelineBackups.is_open_path(shared.paths.data) and os.path.exists(shared.paths.data):
             shared.rotate()
-        clean_up(shared.paths, shared.options, nullcontext)
+        clean_up(shared, nullcontext)
 
 
 def _cut_files(snapshot: Snapshot, options: ReadOptions, progress: Callable[[int], object]) -> Iterator[str]:

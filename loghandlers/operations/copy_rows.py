@@ -96,7 +96,7 @@ class _Draft:
 
     def _rewrite(self, chunks: Iterable[bytes]) -> None:
         path = temporary_path(self._paths)
-        self._size: int = files.write_new(path, chunks, self._permissions)
+        self._size: int = self._paths.folder.write_new(path, chunks, self._permissions)
         self.discard()
         self.path = path
-        self._file: Descriptor = Descriptor(path, os.O_RDWR)
+        self._file: Descriptor = self._paths.folder.open(path, os.O_RDWR)

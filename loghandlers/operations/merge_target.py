@@ -15,6 +15,7 @@ from loghandlers.store.exclusive import exclusive
 from loghandlers.store.paths import LogPaths, refuse_url, remove_leftovers, temporary_file
 from loghandlers.store.rotation.backups import list_backups
 from loghandlers.store.rotation.membership import claims, keep
+from loghandlers.store.snapshot import Snapshot
 
 
 def check_target(target: StrPath, logs: list[str]) -> None:
@@ -38,6 +39,11 @@ def create_like(path: str, sources: list[str]) -> None:
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT, mode))
 
 
+def _has_waiting_records(paths: LogPaths) -> bool:
+    with Snapshot(paths.data, peek=True) as snapshot:
+        return any(next(entries, None) is not None for _, entries in snapshot.spilled())
+
+
 class MergeTarget:
     """The target of a copy. Creating this object raises if the target may not be written."""
 
@@ -53,7 +59,7 @@ class MergeTarget:
                 "it has rotated files, which would read as part of it; choose another name", paths.data
             )
         exists = os.path.lexists(paths.data)
-        if exists and not overwrite:
+        if (exists or _has_waiting_records(paths)) and not overwrite:
             raise self._taken()
         logs = find_logs(sources, missing_ok=True)
         self._is_a_source = exists and os.path.realpath(paths.data) in map(os.path.realpath, logs)
@@ -63,7 +69,7 @@ class MergeTarget:
 
     def publish(self, finished: str) -> None:
         path = self.paths.data
-        if self._overwrite and os.path.lexists(path):
+        if self._overwrite and (os.path.lexists(path) or _has_waiting_records(self.paths)):
             with exclusive(path, self._format, self._lock_timeout) as log:
                 if self._is_a_source:
                     keep(path, self.paths, "it is the target, and was left out of the sources", log.reporter)

@@ -10,7 +10,6 @@ from loghandlers.formats.base import Format, Layout
 from loghandlers.formats.csv import CSVFormat, Rows
 from loghandlers.formats.options import ReadOptions
 from loghandlers.fs import files
-from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import NO_CONTENT, Content, frozen, unpacked
 from loghandlers.operations.merge_target import create_like
 from loghandlers.operations.targets import entries_for, format_to_append_in
@@ -20,11 +19,10 @@ from loghandlers.reading.late_cells import refuse_late_cells
 from loghandlers.reading.snapshots import snapshots_of
 from loghandlers.reading.tables import Watcher, batches_in, batches_of
 from loghandlers.store import move
-from loghandlers.store.exclusive import exclusive, recover_all
+from loghandlers.store.exclusive import LockedLog, exclusive, recover_all
 from loghandlers.store.move import StagedFile
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.rotation.membership import keep
-from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.snapshot import Part, Snapshot
 
 _GUESSES = {  # those after which a source's file is kept
@@ -92,14 +90,14 @@ def finish_move(source: str, lock_timeout: float, watch: Watcher = lambda batch:
 
 
 @contextmanager
-def _recovered(path: str, format: Format, lock_timeout: float) -> Iterator[SharedFile]:
+def _recovered(path: str, format: Format, lock_timeout: float) -> Iterator[LockedLog]:
     with exclusive(path, format, lock_timeout) as log:
         recover_all(log)
         yield log
 
 
 def _stage(
-    source: str, target: SharedFile, options: ReadOptions, lock_timeout: float
+    source: str, target: LockedLog, options: ReadOptions, lock_timeout: float
 ) -> list[StagedFile] | None:
     """Stage the source's files. Return None if a different move of it is under way."""
     patience = min(lock_timeout, 0.5 + os.urandom(1)[0] / 256)  # of two opposite moves, one gives way first
@@ -140,26 +138,26 @@ def _check_rows(
     return layout, count
 
 
-def _remove_hidden_files(source: SharedFile) -> None:
+def _remove_hidden_files(source: LockedLog) -> None:
     """Remove the hidden files that locking made beside another program's shard, such as JADE's."""
     if isinstance(source.format, CSVFormat) and not os.path.exists(source.paths.note):
         files.discard(source.paths.state)
         files.discard(source.paths.flock())
 
 
-def _create_target(target: SharedFile, staged: list[StagedFile], later_sources: Iterable[str]) -> None:
+def _create_target(target: LockedLog, staged: list[StagedFile], later_sources: Iterable[str]) -> None:
     """Give a target that does not exist yet the mode of its most private source."""
     if staged and not os.path.exists(target.paths.data):
         create_like(target.paths.data, [*(file.path for file in staged), *later_sources])
         target.recover()
 
 
-def _deliver(source: str, staged: list[StagedFile], target: SharedFile, watch: Watcher) -> int:
+def _deliver(source: str, staged: list[StagedFile], target: LockedLog, watch: Watcher) -> int:
     count, options = 0, ReadOptions(**move.options_of(LogPaths(source)))
     for staged_file in staged:
         moved, format = staged_file.moved, format_of(source, options)
-        with Descriptor(staged_file.path) as file:
-            stream = unpacked(Content(file.size(), file.read), staged_file.path)
+        with LogPaths(source).folder.open(staged_file.path) as file:
+            stream = unpacked(file.content(), staged_file.path)
             for batch in batches_in(Part(staged_file.path, stream, file.size(), skip=moved), format):
                 watch(batch)
                 for entry, rows in entries_for(target.format, batch):

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
-from loghandlers.fs import files
 from loghandlers.fs.permissions import Permissions
 from loghandlers.operations.merge_target import check_target
 from loghandlers.reading.discover import StrPath
@@ -21,7 +20,7 @@ def new_file(target: StrPath) -> AbstractContextManager[Write]:
     Permissions().make_folder(paths.folder)
     remove_leftovers(paths)
     return writing(
-        paths, Permissions().or_like(paths.data), lambda finished: files.replace(finished, paths.data)
+        paths, Permissions().or_like(paths.data), lambda finished: paths.folder.replace(finished, paths.data)
     )
 
 
@@ -29,7 +28,7 @@ def new_file(target: StrPath) -> AbstractContextManager[Write]:
 def writing(paths: LogPaths, permissions: Permissions, publish: Callable[[str], None]) -> Iterator[Write]:
     """Write a temporary file, then `publish` it. A target in .gz is compressed."""
     with temporary_file(paths) as temporary:
-        files.write_new(temporary, [], permissions)
+        paths.folder.write_new(temporary, [], permissions)
         with open(temporary, "wb") as file:
             if paths.name.endswith(".gz"):
                 with gzip.GzipFile("", "wb", 6, file) as packed:

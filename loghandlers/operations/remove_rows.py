@@ -12,10 +12,9 @@ from loghandlers.reading.formats import format_of
 from loghandlers.reading.late_cells import refuse_late_cells
 from loghandlers.reading.tables import Batch, Row, batches_from, batches_of, find_tables, gzipped, open_reader
 from loghandlers.store import move
-from loghandlers.store.exclusive import exclusive, recover_all
+from loghandlers.store.exclusive import LockedLog, exclusive, recover_all
 from loghandlers.store.rotation.backups import list_backups
 from loghandlers.store.rotation.membership import keep
-from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.snapshot import Snapshot
 
 Where = Callable[[Row, Batch], object]  # the batch has the decimal mark and the `missing` text of the row
@@ -64,14 +63,14 @@ def _remove_from_log(path: str, where: Where, options: ReadOptions, lock_timeout
         return sum(_remove_from_file(log, part, where, is_doubtful) for part, is_doubtful in parts)
 
 
-def _remove_from_file(log: SharedFile, path: str, where: Where, is_doubtful: bool) -> int:
+def _remove_from_file(log: LockedLog, path: str, where: Where, is_doubtful: bool) -> int:
     removed, guesses = 0, log.format.read_options.guesses
     guesses.clear()
 
     def kept(file: Descriptor) -> Iterator[bytes]:
         nonlocal removed
         with file:  # closed before the rename, for Windows
-            reader = open_reader(path, unpacked(Content(file.size(), file.read), path), log.format)
+            reader = open_reader(path, unpacked(file.content(), path), log.format)
             yield reader.preamble
             for batch in batches_from(path, reader):
                 matches = {index for index, row in batch.dicts() if where(row, batch)}
@@ -85,7 +84,7 @@ def _remove_from_file(log: SharedFile, path: str, where: Where, is_doubtful: boo
             keep(path, log.paths, f"{path} has an unfinished last row", log.reporter)
 
     try:
-        file = Descriptor(path)
+        file = log.paths.folder.open(path)
     except FileNotFoundError:  # just rotated, or pruned
         return 0
     with file, suppress(_NoMatch):

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from loghandlers.errors import LogFileError
 from loghandlers.fs.listings import Listings
+from loghandlers.store.host_shards import log_of_shard
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.rotation.backups import TimelineBackups, list_backups
@@ -26,7 +27,7 @@ TABLE_EXTENSIONS: dict[str, tuple[str, dict[str, str]]] = {  # the format's name
 }
 _LOG_EXTENSIONS = (*TABLE_EXTENSIONS, ".json", ".log")
 HEAD_BYTES = 1 << 16
-_HIDDEN_FILE = re.compile(r"\.(?P<log>.+)\.(?P<kind>note|move|spill|swap)")
+_HIDDEN_FILE = re.compile(r"\.(?P<log>.+)\.(?P<kind>note|move|spill|batches|swap)")
 
 
 def as_paths(sources: Sources) -> list[str]:
@@ -88,6 +89,11 @@ class Finder:
             yield from self._logs_in(source)
         elif not glob.has_magic(source) or self._exists(source):
             yield source
+            folder, name = os.path.split(source)
+            start = f"{os.path.splitext(name)[0]}.host="
+            for shard in self._listings.names_in(os.path.abspath(folder), start):
+                if log_of_shard(log := os.path.basename(log_by_name(shard) or shard)) == name:
+                    yield os.path.join(folder, log)
         else:
             folders, pattern = os.path.split(source)
             for folder in glob.glob(os.path.join(folders, ""), recursive=True) if folders else [""]:

@@ -11,8 +11,7 @@ from loghandlers.formats.csv.header import Detected
 from loghandlers.formats.encoding import codec_and_bom
 from loghandlers.formats.options import ReadOptions
 from loghandlers.formats.trace.writer import TraceFormat
-from loghandlers.fs.files import Descriptor
-from loghandlers.fs.streams import Content, unpacked
+from loghandlers.fs.streams import unpacked
 from loghandlers.reading.discover import HEAD_BYTES, TABLE_EXTENSIONS, StrPath
 from loghandlers.report import Reporter
 from loghandlers.store import state
@@ -36,9 +35,9 @@ def format_of(path: StrPath, options: ReadOptions | None = None) -> Format:
 def _recorded_encoding(path: StrPath) -> str | None:
     """Return the encoding in a CSV log's state file. Its note has only that of the writer who joined last."""
     data = LogPaths(path).data
-    name = LogPaths(log_by_name(data) or data).state
-    with suppress(OSError, LogFileError), open(name, "rb") as file:
-        memo = state.unpack(file.read(state.SIZE), name).memo
+    paths = LogPaths(log_by_name(data) or data)
+    with suppress(OSError, LogFileError), paths.folder.open(paths.state) as file:
+        memo = state.read(file, paths.state).memo
         return Detected.from_memo(memo.rstrip(b"\0").decode("ascii", "ignore")).encoding
     return None
 
@@ -47,7 +46,7 @@ def _find_format(path: StrPath) -> Format:
     """Find the format in the log's note, else by its extension, else by its first bytes."""
     paths = LogPaths(path)
     log = log_by_name(paths.data) or paths.data
-    noted = read_note(LogPaths(log), fresh=True).settings
+    noted = read_note(LogPaths(log)).settings
     if noted.get("format") in Format.by_name:
         return make_format(noted["format"], noted["format_settings"], paths.data)
     if TimelineBackups.is_open_path(paths.data):
@@ -71,8 +70,8 @@ def holds_events(path: StrPath) -> bool:
 def _guess_format(path: str, extension: str) -> str:
     head, spilled = b"", None
     if os.path.isfile(path):  # this saves listing its folder
-        with suppress(FileNotFoundError), Descriptor(path) as file:
-            head = unpacked(Content(file.size(), file.read), path).read(HEAD_BYTES)
+        with suppress(FileNotFoundError), LogPaths(path).folder.open(path) as file:
+            head = unpacked(file.content(), path).read(HEAD_BYTES)
     if not head:
         with Snapshot(path, peek=True) as snapshot:
             head = next((head for part in snapshot.parts() if (head := part.stream.read(HEAD_BYTES))), b"")

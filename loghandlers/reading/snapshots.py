@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import chain
 
-from loghandlers.fs import caches
 from loghandlers.fs.listings import Listings
 from loghandlers.report import Reporter
 from loghandlers.store import move
@@ -126,17 +125,16 @@ def _file_budget() -> int:
 def _has_grown(snapshot: Snapshot) -> bool:
     """Whether the log may have rows that the snapshot lacks."""
     content, held = snapshot.open_content, snapshot.data_files()
+    status = snapshot.paths.folder.stat(snapshot.paths.data)
     with suppress(OSError):
-        if content:
-            caches.refresh_attributes(held[-1].fd)
-            status = os.stat(snapshot.paths.data)
+        if content and status:
             return status.st_size != content.size or not os.path.samestat(status, os.fstat(held[-1].fd))
-    return bool(content) or os.path.exists(snapshot.paths.data)
+    return bool(content or status)
 
 
 def _ends_in_a_transfer(snapshot: Snapshot) -> bool:
     """Whether the snapshot has the start of a write that began while it was taken."""
-    journal, content = read_checkpoints(snapshot.paths.journal, fresh=False), snapshot.open_content
+    journal, content = read_checkpoints(snapshot.paths, snapshot.paths.journal), snapshot.open_content
     return bool(journal and content and journal.write.is_cut_in(content))
 
 
@@ -144,7 +142,4 @@ def _has_moved(snapshot: Snapshot) -> bool:
     """Whether rows of the snapshot may have gone to another log. The checks follow a move's own order."""
     if move.list_staged(snapshot.paths) != snapshot.staged:
         return True
-    try:
-        return any(not os.fstat(file.fd).st_nlink for file in snapshot.data_files())
-    except OSError:  # deleted by another host
-        return True
+    return any(map(snapshot.paths.folder.is_deleted, snapshot.data_files()))

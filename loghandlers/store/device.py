@@ -4,10 +4,9 @@ import os
 import stat
 from collections.abc import Sequence
 
-from loghandlers.formats.base import Entry
-from loghandlers.fs.files import Descriptor
+from loghandlers.formats.base import Entry, Layout
 from loghandlers.fs.streams import Content
-from loghandlers.store.open_file import OpenFile
+from loghandlers.store.open_file import Chunk, OpenFile
 from loghandlers.store.paths import is_system_stream
 
 
@@ -25,11 +24,7 @@ class Device(OpenFile):
 
     @property
     def is_empty(self) -> bool:
-        return True  # so it is never rotated
-
-    @property
-    def is_known(self) -> bool:
-        return True
+        return True  # So it is never rotated.
 
     def content(self) -> Content:
         return Content(len(self._header), lambda length, offset: self._header[offset : offset + length])
@@ -37,26 +32,31 @@ class Device(OpenFile):
     def reopen(self) -> None:
         pass
 
-    def refresh(self, coming: Sequence[Entry] = ()) -> None:
+    def refresh(self, coming: Sequence[Entry] = (), blank: Layout | None = None) -> None:
+        self.is_known = True
         if not self.state.size:
             self.layout = self.layout.successor()
 
-    def write(self, entries: list[Entry], count: int, data: bytes, latest: int) -> None:
+    def write(self, entries: list[Entry], chunk: Chunk, intent: bytes = b"") -> None:
+        data = chunk.data
         # Opening a pipe that nobody reads must fail, not wait.
         flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0)
-        with Descriptor(self._paths.data, flags) as device:
+        with self._folder.open(self._paths.data, flags) as device:
             if hasattr(os, "O_NONBLOCK"):
                 os.set_blocking(device.fd, True)
             rest = data
             while rest:
                 rest = rest[os.write(device.fd, rest) :]
         if not self.state.size:
-            self._header = data[: self.layout.header_size]
+            self.layout, self._header = chunk.layout, data[: chunk.layout.header_size]
         self.state.size = self.state.end = self.state.size + len(data)
-        del entries[:count]
+        del entries[: chunk.records]
 
-    def is_as_written(self) -> bool:
-        return True
+    def check_last_write(self) -> None:
+        pass
+
+    def end_transfer(self) -> None:
+        pass
 
     def start_over(self) -> None:
         """Begin the next write with a new header, since a stream cannot be widened."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 
 from loghandlers.formats.base import Format
+from loghandlers.fs.folders import folder_at
 from loghandlers.fs.streams import frozen
 from loghandlers.store import move
 from loghandlers.store.locking.soft import read_marker
@@ -12,9 +13,8 @@ from loghandlers.store.options import StoreOptions
 from loghandlers.store.paths import LogPaths, list_temporary
 from loghandlers.store.rotation.backups import NumberedBackups, TimelineBackups, list_backups
 from loghandlers.store.snapshot import Snapshot
-from loghandlers.store.spill.files import list_spills
 
-Found = Iterator[tuple[str, str]]  # kind and description
+Found = Iterator[tuple[str, str]]  # Each finding has a kind and a description.
 
 
 def torn_tail(snapshot: Snapshot, format: Format) -> Found:
@@ -30,11 +30,9 @@ def torn_tail(snapshot: Snapshot, format: Format) -> Found:
 
 def waiting_records(snapshot: Snapshot) -> Found:
     paths = snapshot.paths
-    count = sum(1 for _, entries in snapshot.spilled() for _ in entries)
-    spills = list_spills([paths.default_spills, *snapshot.note.spill_folders])
-    if count or any(spill.stage != "busy" for spill in spills):
+    if (count := sum(1 for _, entries in snapshot.spilled() for _ in entries)) or snapshot.has_dead_batches:
         yield "waiting spill", f"{count} records wait in a spill"
-    if os.path.exists(paths.journal):
+    if paths.folder.exists(paths.journal) or snapshot.intent:
         yield "unfinished transfer", "a replay, move or follower was interrupted while appending"
     if target := move.target_of(paths):
         yield "unfinished move", f"some of its rows are on their way to {target}"
@@ -43,8 +41,9 @@ def waiting_records(snapshot: Snapshot) -> Found:
 def stale_locks(snapshot: Snapshot) -> Found:
     folders = {None, *(lock.folder for lock in snapshot.note.locks if lock.kind == "soft")}
     for path in sorted(map(snapshot.paths.marker, folders)):
-        marker = read_marker(path, fresh=True)
-        if marker and marker.is_stale(time.time()):
+        folder = folder_at(os.path.dirname(path))
+        marker = read_marker(folder, path)
+        if marker and marker.is_stale(time.time(), snapshot.paths, folder):
             yield "stale lock", f"{path} was left by a process that is gone"
 
 
@@ -54,9 +53,9 @@ def unfinished_rotations(snapshot: Snapshot) -> Found:
         yield "unfinished rotation", f"{stranded.path()} has not got its number"
     should_be_packed = settings.get("use_gzip") and not settings.get("numbered")
     for backup in list_backups(paths):
-        if os.path.exists(backup.plain) and (should_be_packed or os.path.exists(backup.packed)):
+        if paths.folder.exists(backup.plain) and (should_be_packed or paths.folder.exists(backup.packed)):
             yield "unfinished rotation", f"{backup.plain} is still to be compressed"
-    if os.path.exists(paths.swap):
+    if paths.folder.exists(paths.swap):
         yield "unfinished rewrite", f"{paths.swap} holds a file that was being replaced"
     for path in _abandoned_work(paths):
         yield "unfinished rewrite", f"{path} was left by a process that is gone"
@@ -65,7 +64,7 @@ def unfinished_rotations(snapshot: Snapshot) -> Found:
 
 
 def _abandoned_work(paths: LogPaths) -> Iterator[str]:
-    """Not the templates of soft locks, which every killed process leaves."""
+    """List what dead processes left unfinished, but not the templates of soft locks, which all leave."""
     for path, _, abandoned in list_temporary(paths):
-        if abandoned and (marker := read_marker(path, fresh=False)) and not marker.holder():
+        if abandoned and (marker := read_marker(paths.folder, path)) and not marker.holder():
             yield path

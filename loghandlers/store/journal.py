@@ -1,128 +1,107 @@
-"""Transfers: appending a source's records and advancing its checkpoint, as one step that survives a kill.
+"""The checkpoints of moves, followers and format-1 spills. checkpoints.py explains the steps.
 
-A source is a spill, a file being moved or a followed trace. Its checkpoint is kept in the ledger of the log
-that gets the records. A transfer has three steps:
-
-1. Write the journal: the next ledger, with the offset and checksum of the bytes to come.
-2. Append those bytes to the data file.
-3. Rename the journal to the ledger.
-
-A writer that finds a journal does step 3 if the bytes are whole, and otherwise cuts them off and deletes it.
+The intent is the journal, a file that holds the next ledger. Renaming it to the ledger commits it.
 """
 
-import zlib
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from loghandlers.fs import files
-from loghandlers.fs.streams import Content
+from loghandlers.store.checkpoints import Checkpoint, Write
+from loghandlers.store.locking.lockset import Locks
 from loghandlers.store.open_file import OpenFile
 from loghandlers.store.paths import LogPaths
 
-_HEAD_BYTES = 256
-
-
-class Checkpoint(NamedTuple):
-    """How far a source has been copied. Positions are JSON values that only the source understands."""
-
-    position: Any = None  # all before it is in the target,
-    skip: int = 0  # and so are this many entries after it, if a transfer was interrupted,
-    goal: Any = None  # on its way to this position
-
-
-class Write(NamedTuple):
-    """The bytes that one transfer appends."""
-
-    start: int
-    length: int
-    checksum: int
-    head: str
-
-    def is_whole_in(self, content: Content) -> bool:
-        if content.size < self.start + self.length:
-            return False
-        checksum = 0
-        for chunk in content.chunks(self.start, self.start + self.length):
-            checksum = zlib.crc32(chunk, checksum)
-        return checksum == self.checksum
-
-    def is_cut_in(self, content: Content) -> bool:
-        head = bytes.fromhex(self.head)
-        return self.start < content.size < self.start + self.length and head.startswith(
-            content.read(len(head), self.start)
-        )
+_MOST_RETIRED = 256
 
 
 class Checkpoints(NamedTuple):
     """The content of a ledger or a journal."""
 
     sources: dict[str, Checkpoint]
-    write: Write  # the one that brought the sources this far
+    write: Write  # The one that brought the sources this far.
 
 
-def read_checkpoints(path: str, *, fresh: bool) -> Checkpoints | None:
-    document = files.read_document(path, fresh=fresh)
+def read_checkpoints(paths: LogPaths, path: str) -> Checkpoints | None:
+    document = paths.folder.read_document(path)
     if document is None:
         return None
     try:
         sources = {source: Checkpoint(*fields) for source, fields in document["sources"].items()}
         return Checkpoints(sources, Write(*document["write"]))
-    except (KeyError, TypeError, AttributeError):  # not ours
+    except (KeyError, TypeError, AttributeError):  # The file is not ours.
         return None
 
 
 class Journal:
     """A log's journal and ledger. Every method needs the log's lock."""
 
-    def __init__(
-        self, paths: LogPaths, file: OpenFile, ensure_held: Callable[[], None], *, sync: bool
-    ) -> None:
+    def __init__(self, paths: LogPaths, file: OpenFile, locks: Locks, *, sync: bool) -> None:
         self._paths = paths
+        self._folder = paths.folder
         self._file = file
-        self._ensure_held = ensure_held
-        self._fresh = not file.mount.local
+        self._locks = locks
         self._sync = sync
 
-    def sources(self) -> dict[str, Checkpoint]:
-        if self._file.mount.kind == "nfs" and not files.exists(self._paths.ledger, fresh=True):
-            with suppress(FileExistsError):  # on NFS 3, only a creation proves that a file is missing
-                files.write_new(self._paths.ledger, [], self._file.permissions)
-        ledger = read_checkpoints(self._paths.ledger, fresh=self._fresh)
-        return ledger.sources if ledger else {}
+    def checkpoint(self, source: str) -> Checkpoint:
+        return self._sources().get(source, Checkpoint())
 
-    def begin(self, sources: dict[str, Checkpoint], start: int = 0, data: bytes = b"") -> None:
-        write = Write(start, len(data), zlib.crc32(data), data[:_HEAD_BYTES].hex())
-        document = files.dump_document(sources=sources, write=write)
-        files.write_new(self._paths.journal, [document], self._file.permissions, sync=self._sync)
-        if self._sync:
-            files.sync_folder(self._paths.folder)
+    def begin(self, source: str, checkpoint: Checkpoint, write: Write) -> bytes:
+        sources = self._sources()
+        sources.pop(source, None)  # The order is that of the last use.
+        self._write_journal(sources | {source: checkpoint}, write)
+        return b""
 
     def commit(self) -> None:
-        if self._fresh:
-            self._ensure_held()
-        files.replace(self._paths.journal, self._paths.ledger)
+        if self._folder.is_shared:
+            self._locks.ensure_held()
+        self._folder.replace(self._paths.journal, self._paths.ledger)
+
+    def advance(self, source: str, checkpoint: Checkpoint) -> None:
+        self.begin(source, checkpoint, Write.of(0, b""))
+        self.commit()
 
     def forget(self, source: str) -> None:
-        """Drop the checkpoint of a source that has been deleted."""
-        sources = self.sources()
-        if sources.pop(source, None) is None:
-            return
-        if sources:
-            self.begin(sources)
-            self.commit()
-        else:
-            files.remove(self._paths.ledger)
+        """Drop the checkpoint of a source that can never come back."""
+        self._drop([source])
+
+    def retire(self, kind: str, present: set[str]) -> None:
+        """Drop the oldest checkpoints of deleted sources, whose names begin with `kind`.
+
+        The newest stay, since a copy of the folder may still hold those sources.
+        """
+        gone = [source for source in self._sources() if source.startswith(kind) and source not in present]
+        self._drop(gone[:-_MOST_RETIRED])
 
     def recover(self) -> None:
         """Finish or undo an interrupted transfer. This must come before any other change to the file."""
-        if not files.exists(self._paths.journal, fresh=self._fresh):
+        if not self._folder.exists(self._paths.journal):
             return
-        journal = read_checkpoints(self._paths.journal, fresh=self._fresh)
-        content = self._file.content()
+        journal, content = read_checkpoints(self._paths, self._paths.journal), self._file.content()
         if journal and journal.write.is_whole_in(content):
             self.commit()
             return
         if journal and journal.write.is_cut_in(content):
             self._file.cut_at(journal.write.start)
-        files.remove(self._paths.journal)
+        self._folder.remove(self._paths.journal)
+
+    def _sources(self) -> dict[str, Checkpoint]:
+        self._folder.prove_missing(self._paths.ledger, self._file.permissions)
+        ledger = read_checkpoints(self._paths, self._paths.ledger)
+        return ledger.sources if ledger else {}
+
+    def _write_journal(self, sources: dict[str, Checkpoint], write: Write) -> None:
+        document = files.dump_document(sources=sources, write=write)
+        self._folder.write_new(self._paths.journal, [document], self._file.permissions, sync=self._sync)
+        if self._sync:
+            files.sync_folder(self._folder.path)
+
+    def _drop(self, names: list[str]) -> None:
+        sources = self._sources() if names else {}
+        kept = {source: checkpoint for source, checkpoint in sources.items() if source not in names}
+        if kept == sources:
+            return
+        if kept:
+            self._write_journal(kept, Write.of(0, b""))
+            self.commit()
+        else:
+            self._folder.remove(self._paths.ledger)

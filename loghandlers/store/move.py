@@ -15,21 +15,22 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from loghandlers.fs import files, mounts
-from loghandlers.fs.files import Descriptor
-from loghandlers.fs.streams import Content
-from loghandlers.store.journal import Checkpoint, read_checkpoints
+from loghandlers.fs import files
+from loghandlers.store import moved
+from loghandlers.store.checkpoints import Checkpoint
+from loghandlers.store.exclusive import LockedLog
+from loghandlers.store.journal import read_checkpoints
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.rotation.backups import list_backups
 from loghandlers.store.rotation.membership import keep
-from loghandlers.store.shared_file import SharedFile
 
 _NAME = re.compile(r"(\d+)-[0-9a-f]{16}\.moving")
 
 
 class StagedFile(NamedTuple):
     path: str
-    moved: int = 0  # records that the target has
+    log: str  # The path of the source's open file.
+    moved: int = 0  # So many of its records are in the target.
 
     @property
     def ledger_key(self) -> str:
@@ -37,35 +38,37 @@ class StagedFile(NamedTuple):
 
 
 def target_of(paths: LogPaths) -> str | None:
-    """The target of an unfinished move. It must get these records, and no other log."""
-    document = files.read_document(paths.move, fresh=not mounts.mount_of(paths.folder).local)
+    """Return the target of an unfinished move. It must get these records, and no other log."""
+    document = paths.folder.read_document(paths.move)
     if document is None:
         return None
     return os.path.normpath(os.path.join(os.path.realpath(paths.folder), document["target"]))
 
 
 def options_of(paths: LogPaths) -> dict[str, Any]:
-    """The `encoding` and `columns` of an unfinished move. Its row counts depend on them."""
-    return dict((files.read_document(paths.move) or {}).get("options", {}))
+    """Return the `encoding` and `columns` of an unfinished move. Its row counts depend on them."""
+    return dict((paths.folder.read_document(paths.move) or {}).get("options", {}))
 
 
 def list_staged(paths: LogPaths) -> list[StagedFile]:
-    """The staged files of an unfinished move, oldest first."""
-    if not os.path.exists(paths.move) or (target := target_of(paths)) is None:
+    """List the staged files of an unfinished move, oldest first."""
+    if (target := target_of(paths)) is None:
         return []
-    names = [name for name in os.listdir(paths.folder) if name.startswith(paths.hidden_prefix)]
+    names = paths.folder.names(prefix=paths.hidden_prefix)
     found = sorted(
         (int(m[1]), name) for name in names if (m := _NAME.fullmatch(name, len(paths.hidden_prefix)))
     )
     sources = _sources_of(LogPaths(target))
-    staged = (StagedFile(os.path.join(paths.folder, name)) for _, name in found)
+    staged = (StagedFile(os.path.join(paths.folder, name), paths.data) for _, name in found)
     return [file._replace(moved=sources.get(file.ledger_key, Checkpoint()).position or 0) for file in staged]
 
 
-def stage(source: SharedFile, target: SharedFile, options: dict[str, Any]) -> list[StagedFile]:
+def stage(source: LockedLog, target: LockedLog, options: dict[str, Any]) -> list[StagedFile]:
     """Stage all files of a recovered log. Return them, after any that an earlier move has staged."""
     paths = source.paths
     earlier, backups = list_staged(paths), list_backups(paths)
+    for path in [*(backup.path() for backup in backups), paths.data]:
+        source.refuse_if_open_elsewhere(path)
     for backup in backups:
         if backup.is_doubtful:
             keep(
@@ -76,30 +79,33 @@ def stage(source: SharedFile, target: SharedFile, options: dict[str, Any]) -> li
             )
     if not earlier:
         relative = os.path.realpath(target.paths.data)
-        with suppress(ValueError):  # another drive; otherwise relative, since hosts differ in mount points
+        with suppress(ValueError):  # Hosts differ in mount points. On another drive it stays absolute.
             relative = os.path.relpath(relative, os.path.realpath(paths.folder))
-        files.remove(paths.move)
-        files.write_new(
+        paths.folder.remove(paths.move)
+        paths.folder.write_new(
             paths.move, [files.dump_document(target=relative, options=options)], source.permissions
         )
     order = max([time.time_ns(), *(_order_of(paths, staged) + 1 for staged in earlier)])
     for offset, path in enumerate([*(backup.path() for backup in backups), paths.data]):
         source.close_data()
         with suppress(FileNotFoundError):
-            files.rename(path, paths.hidden(f"{order + offset}-{os.urandom(8).hex()}.moving"))
+            paths.folder.rename(path, paths.hidden(f"{order + offset}-{os.urandom(8).hex()}.moving"))
     return list_staged(paths)
 
 
-def finish(staged: StagedFile, target: SharedFile) -> None:
+def finish(staged: StagedFile, target: LockedLog) -> None:
     """Delete a staged file whose records are all in the target, once the disk has them."""
-    target.sync()
-    files.remove(staged.path)
-    target.drop_checkpoint(staged.ledger_key)
+    target.file.sync()
+    source = LogPaths(staged.log)
+    if status := source.folder.stat(staged.path):
+        moved.add(source, status, rows=target.checkpoint(staged.ledger_key).position or 0)
+    source.folder.remove(staged.path)
+    target.journal.retire("move:", {file.ledger_key for file in list_staged(source)})
 
 
 def end_move(paths: LogPaths) -> None:
     """Delete the `.move` file, once no staged file is left."""
-    files.remove(paths.move)
+    paths.folder.remove(paths.move)
 
 
 def _order_of(paths: LogPaths, staged: StagedFile) -> int:
@@ -107,10 +113,10 @@ def _order_of(paths: LogPaths, staged: StagedFile) -> int:
 
 
 def _sources_of(target: LogPaths) -> dict[str, Checkpoint]:
-    """The target's ledger as its next writer will leave it."""
-    if journal := read_checkpoints(target.journal, fresh=True):
-        with suppress(FileNotFoundError), Descriptor(target.data, fresh=True) as file:
-            if journal.write.is_whole_in(Content(file.size(), file.read)):
+    """Return the target's ledger as its next writer will leave it."""
+    if journal := read_checkpoints(target, target.journal):
+        with suppress(FileNotFoundError), target.folder.open(target.data) as file:
+            if journal.write.is_whole_in(file.content()):
                 return journal.sources
-    ledger = read_checkpoints(target.ledger, fresh=True)
+    ledger = read_checkpoints(target, target.ledger)
     return ledger.sources if ledger else {}

@@ -1,27 +1,53 @@
 """The settings that a handler gives the store, and the counts that it gets back."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from loghandlers.fs.permissions import Permissions
 from loghandlers.store.policy import Policy
+from loghandlers.store.state import State
 
 
-class Rollover(Protocol):
-    """Rotates a log in the place of a policy and backup names. Its methods are called under the lock."""
+class Rotated(Protocol):
+    """The open file, as a rotation sees it."""
 
-    def is_due(self, size: int) -> bool:
-        """Whether to rotate a file that has `size` bytes before the next record. An empty file has 0."""
+    @property
+    def state(self) -> State: ...
+    @property
+    def permissions(self) -> Permissions: ...
+    def reserve_number(self, sequence: int, stamp: int) -> None: ...
+    def close_data(self) -> None: ...
 
-    def rotate(self) -> None:
-        """Rename the file, which is closed and not empty. Raises OSError."""
+
+class Rotation(Protocol):
+    """Decides when a log is rotated, and how. Its methods are called under the lock."""
+
+    def is_due(self, size: int, adding: int, opened: float, latest: int, coming: int) -> bool:
+        """Whether to rotate before a record of `adding` bytes. See Policy.is_due for the times.
+
+        `size` is 0 for a file with no records, which is never due.
+        """
+
+    def rotate(self, file: Rotated) -> None:
+        """Rename the open file, which is not empty. Raises OSError."""
 
     def recover(self) -> None:
         """Finish an interrupted `rotate`."""
 
+    def uncompressed(self) -> list[str]:
+        """List the rotated files that wait for compression, oldest first. This needs no lock."""
+
+
+class Retention(NamedTuple):
+    """The limits past which the oldest rotated files are deleted."""
+
+    seconds: float = math.inf
+    size: float = math.inf  # The bytes of all the log's data files.
+
 
 class StoreOptions(NamedTuple):
-    lock: str = "auto"  # "flock", "soft", "auto", or "both" for an operation
+    lock: str = "auto"  # It is "flock", "soft", "auto", or "both" for an operation.
     lock_timeout: float = 5.0
     lock_folder: str | None = None
     spill_folder: str | None = None
@@ -29,16 +55,17 @@ class StoreOptions(NamedTuple):
     fsync: bool = False
     flush_interval: float = 0.0
     policy: Policy | None = None
-    max_age: float = 0.0  # also rotate an idle file after this long
+    max_age: float = 0.0  # An idle file is rotated too after this long.
     backups: int = 0
+    retention: Retention | None = None
     use_gzip: bool = False
-    numbered: bool = False  # concurrent-log-handler's backup names
-    dated: bool = False  # and among them, those of its timed handler
-    rollover: Rollover | None = None
+    numbered: bool = False  # Rotated files have concurrent-log-handler's names.
+    dated: bool = False  # They have the names of its timed handler.
+    rollover: Rotation | None = None  # A drop-in's rotation, in the place of `policy`.
 
     @property
     def compresses_or_prunes(self) -> bool:
-        return self.use_gzip or self.backups > 0
+        return self.use_gzip or self.backups > 0 or self.retention is not None
 
 
 class Stats:
@@ -49,11 +76,11 @@ class Stats:
         self.reset()
 
     def reset(self) -> None:
-        self.written = 0  # put into the file by this process, at once or after a wait
-        self.spilled = 0  # put into a spill
-        self.dropped = 0  # refused, or with no room left to wait in
+        self.written = 0  # This process has put them into the file, at once or after a wait.
+        self.spilled = 0  # They had to wait, since the file did not take them.
+        self.dropped = 0  # They were refused, or had no room left to wait in.
         self.rotations = 0
-        self.formatter_errors = 0  # records on which the formatter raised
+        self.formatter_errors = 0  # The formatter raised on these.
 
     @property
     def pending(self) -> int:

@@ -28,7 +28,7 @@ class Policy:
     max_age: float = math.inf
     calendar: Calendar | None = None
 
-    def due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
+    def is_due(self, size: int, opened: float, now: float, latest: int, coming: int) -> bool:
         """Whether to rotate before the next record, with which the file would have `size` bytes.
 
         Its first record was written at `opened`. In a timeline, whose files keep to one hour, the events

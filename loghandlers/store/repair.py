@@ -1,7 +1,6 @@
 """Repairing the end of a data file. A torn tail is copied to a hidden file before it is cut off."""
 
 import itertools
-import os
 import time
 from collections.abc import Sequence
 
@@ -12,10 +11,9 @@ from loghandlers.fs.files import Descriptor
 from loghandlers.fs.permissions import Permissions
 from loghandlers.fs.streams import Content, frozen
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.state import EDGE, State
+from loghandlers.store.state import EDGE, HOLE, State
 
-HOLE = bytes(4)  # a write at an offset leaves a hole before it, if the file has just been emptied
-_WRITE_SECONDS = 0.01  # the time that another program gets to finish a write of which we have seen a part
+_WRITE_SECONDS = 0.01  # Another program gets this long to finish a write of which we have seen a part.
 _MOST_LOOKS = 50
 
 
@@ -26,9 +24,9 @@ def cut(file: Descriptor, end: int) -> None:
     """
     last = file.read(1, max(end - 1, 0))
     if file.size() > end:
-        os.ftruncate(file.fd, end)
+        file.truncate(end)
         if file.read(1, max(end - 1, 0)) != last:
-            os.ftruncate(file.fd, 0)
+            file.truncate(0)
 
 
 class Repairer:
@@ -84,10 +82,10 @@ class Repairer:
             return
         if hole < content.size:
             self._quarantine(content, hole, "it was emptied during a write, and what followed is")
-        os.ftruncate(self._file.fd, 0)
+        self._file.truncate(0)
 
     def _content(self) -> Content:
-        return frozen(Content(self._file.size(), self._file.read))
+        return frozen(self._file.content())
 
     def _replace_tail(self, content: Content, inspection: Inspection, ending: bytes) -> None:
         """Quarantine the torn tail, then cut it off. A kill in between leaves it torn as before."""
@@ -103,6 +101,6 @@ class Repairer:
         """Copy the bytes from `start` on to a hidden `.torn` file, and say so."""
         path = self._paths.hidden(f"{time.time_ns()}.torn")
         header = files.dump_document(file=self._paths.name, offset=start)
-        permissions = self._permissions.or_like(self._paths.data)
-        files.write_new(path, itertools.chain([header], content.chunks(start)), permissions)
+        permissions = self._paths.permissions(self._permissions)
+        self._paths.folder.write_new(path, itertools.chain([header], content.chunks(start)), permissions)
         self._format.reporter.warn_once(f"{reason} now in {path}", cause=reason)

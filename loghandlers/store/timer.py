@@ -15,7 +15,7 @@ class Timer:
     def __init__(self, action: Callable[[], None]) -> None:
         self.is_set = False
         self._action = action
-        self._pending: list[_thread.LockType] = []  # releasing one cancels its call
+        self._pending: list[_thread.LockType] = []  # Releasing one cancels its call.
         self._due = 0.0
         self._pid = os.getpid()
 
@@ -33,7 +33,9 @@ class Timer:
             _thread.start_new_thread(self._wait_and_call, (lock, min(seconds, _thread.TIMEOUT_MAX)))
         except BaseException as error:
             self.is_set = False
-            if not isinstance(error, RuntimeError):  # out of threads, or the interpreter is ending
+            if not isinstance(
+                error, RuntimeError
+            ):  # That means no threads are left, or the interpreter is ending.
                 raise
             return False
         return True
@@ -45,6 +47,6 @@ class Timer:
 
     def _wait_and_call(self, lock: _thread.LockType, seconds: float) -> None:
         is_cancelled = lock.acquire(timeout=seconds)
-        if not is_cancelled and os.getpid() == self._pid:  # gevent's threads live on in a forked child
-            self.is_set = False  # first, so that work added from now on sets the timer again
+        if not is_cancelled and os.getpid() == self._pid:  # gevent's threads live on in a forked child.
+            self.is_set = False  # This comes first, so that work added from now on sets the timer again.
             self._action()

@@ -10,20 +10,23 @@ from threading import get_ident
 from typing import TypeVar
 
 from loghandlers.formats.base import Entry, Format
+from loghandlers.store.backlog.buffer import Backlog
+from loghandlers.store.backlog.own import MOST_SECONDS, close_inherited
+from loghandlers.store.locking.lockset import LockTimeout
 from loghandlers.store.options import Stats, StoreOptions
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.rotation.rotator import WriteDeferred
+from loghandlers.store.cleanup import Cleaner
 from loghandlers.store.shared_file import SharedFile
-from loghandlers.store.spill.batch import MOST_SECONDS
-from loghandlers.store.spill.buffer import SpillBuffer
 from loghandlers.store.timer import Timer
+from loghandlers.store.widening import WriteDeferred
 
 T = TypeVar("T")
 
-_REENTRANT_SECONDS = 0.1  # after which a signal handler's record is replayed, if no other write has come
-_RETRY_SECONDS = 1.0  # for records in memory
-_LAST_WAIT_SECONDS = 0.25  # at close, for a lock that has already timed out
-_NOTICEABLE_SECONDS, _NOTICEABLE_SHARE = 2.0, 0.1  # of a program's time, spent on writes to a network mount
+_REENTRANT_SECONDS = 0.1  # A signal handler's record is replayed after this long, if no other write comes.
+_RETRY_SECONDS = 1.0
+_LAST_WAIT_SECONDS = 0.25  # `close` waits this long for a lock that has already timed out.
+_COSTLY_FAILURE_SECONDS = 0.1
+_NOTICEABLE_SECONDS, _NOTICEABLE_SHARE = 2.0, 0.1  # Of a program's time, spent on writes to a network mount.
 
 # The threads that are inside any writer. A record from one of them comes from a signal handler or `__del__`.
 _writing: set[int] = set()
@@ -32,46 +35,52 @@ _writing: set[int] = set()
 def forget_threads() -> None:
     """Reset the module in a forked child, whose new threads may get the ids of its parent's."""
     _writing.clear()
+    close_inherited()
 
 
 class Writer:
     """Writes the entries of all of a process's threads to one log, in order."""
 
     def __init__(self, path: str, format: Format, options: StoreOptions, stats: Stats) -> None:
-        self._log = log = SharedFile(LogPaths(path), format, options, stats)
-        self.path = log.paths.data
-        self.lock_file = log.lock_file
+        paths = LogPaths.for_writing(path, options.lock_folder)
+        self._log = log = SharedFile(paths, format, options, stats)
+        self.path = paths.data
+        self.lock_file = log.locks.file_of
         self._options = options
-        self._max_age = options.max_age
-        self._buffer = SpillBuffer(log)
+        self._backlog = Backlog(log)
+        self._cleaner = Cleaner(paths, format, options)
         self._interval = min(options.flush_interval, MOST_SECONDS)
-        self._unstored: list[Entry] = []  # from signal handlers, while no disk takes a batch
+        self._unstored: list[Entry] = []  # The records of signal handlers, while no disk takes a batch.
         self._mutex = threading.Lock()
         self._flush_timer = Timer(self.flush)
         self._age_timer = Timer(self._rotate_if_old)
-        self._used = False  # since the last `close`
-        self._is_timed = not (log.mount.local or options.flush_interval)
+        self._is_used = False  # Whether it has written since the last `close`.
+        self._cleaned_after = -1  # The count of rotations at the last cleanup.
+        self._paused_until = 0.0
+        self._is_timed = paths.folder.is_shared and not options.flush_interval
         self._started, self._spent = time.monotonic(), 0.0
 
     @property
     def pending(self) -> int:
-        return len(self._unstored) + self._buffer.pending
+        return len(self._unstored) + self._backlog.pending
 
     def write(self, entry: Entry, at_once: bool) -> None:
-        """Store the entry: in the log if `at_once`, and else in a batch, for `flush_interval`."""
+        """Store the entry: in the log if `at_once`, and else in the batch, for `flush_interval`."""
         thread = get_ident()
-        if thread in _writing:  # the interrupted call holds the locks, and may never continue
-            if self._unstored or self._buffer.write_ahead(entry, is_reentrant=True) is None:
+        if thread in _writing:  # The interrupted call holds the locks, and may never continue.
+            if self._unstored or self._backlog.write_ahead(entry, is_reentrant=True) is None:
                 self._unstored.append(entry)
             self._flush_timer.set(self._interval or _REENTRANT_SECONDS)
             return
         try:
             _writing.add(thread)
             entries = [entry]
-            if not (at_once or self._unstored) and (has_room := self._buffer.write_ahead(entry)) is not None:
-                if has_room and (self._flush_timer.is_set or self._flush_timer.set(self._interval)):
+            if not (at_once or self._unstored) and (is_due := self._backlog.write_ahead(entry)) is not None:
+                if self._flush_timer.is_set or self._flush_timer.set(self._interval):
+                    if is_due:
+                        self._flush_without_waiting()
                     return
-                entries = []
+                entries = []  # No thread can start, so this call writes the batch.
             if self._mutex.locked():
                 self._wait_for_mutex(self._store, entries)
             else:
@@ -82,8 +91,8 @@ class Writer:
 
     def flush(self) -> None:
         """Try now to write everything that waits."""
-        if self._unstored or self._buffer.is_waiting:
-            self._with_mutex(self._store_waiting, False)
+        if self._unstored or self._backlog.is_waiting:
+            self._with_mutex(self._store_waiting, None)
 
     def run(self, work: Callable[[SharedFile], object]) -> None:
         """Call `work` with the log locked and its spills replayed. Unlike the other methods, this raises."""
@@ -93,9 +102,62 @@ class Writer:
         """Write what waits, warn of what is left, and close the files. Writing may continue afterwards."""
         self._with_mutex(self._close, publish)
 
+    def _store(self, entries: list[Entry], may_defer: bool = True, timeout: float | None = None) -> None:
+        """Write what waits and the entries to the log, or else spill them. Stored ones leave the list."""
+        log, began = self._log, time.monotonic()
+        self._is_used = True
+        if self._unstored:
+            self._store_waiting(timeout)
+        waited = log.locks.waits.total
+        try:
+            if began < self._paused_until and may_defer:
+                raise WriteDeferred(self._paused_until - began)
+            log.append(entries, self._backlog, may_defer, timeout)
+        except Exception as error:
+            self._spill(entries, error, cost=time.monotonic() - began - (log.locks.waits.total - waited))
+            return
+        if self._is_timed:
+            self._count_time(began)
+        if log.rotations_tried != self._cleaned_after or self._options.max_age:
+            self._after_write()
+
+    def _spill(self, entries: list[Entry], error: Exception, cost: float) -> None:
+        """Keep the entries in the backlog, and try again soon, whether or not another record comes."""
+        if isinstance(error, WriteDeferred):
+            pause = error.seconds
+        else:
+            self._backlog.explain(error)
+            # Widening a large file on a full disk, say, must not be repeated for each record.
+            pause = 5 * cost if cost > _COSTLY_FAILURE_SECONDS else 0.0
+        self._paused_until = time.monotonic() + pause
+        self._backlog.spill(entries)
+        if self._backlog.is_waiting:
+            self._flush_timer.set(pause or _RETRY_SECONDS)
+
+    def _store_waiting(self, timeout: float | None) -> None:
+        entries, self._unstored = self._unstored, []
+        try:
+            self._store(entries, False, timeout)
+        finally:
+            self._unstored[:0] = entries
+
+    def _flush_without_waiting(self) -> None:
+        """Write a full batch if the lock is free. If it is not, the batch grows until the timer comes."""
+        if not self._mutex.locked():
+            with self._mutex:
+                try:
+                    self._log.append([], self._backlog, timeout=0.0)
+                except LockTimeout:
+                    return
+                except Exception as error:
+                    self._spill([], error, cost=0.0)
+                    return
+                self._is_used = True
+                self._after_write()
+
     def _with_mutex(self, step: Callable[[T], None], argument: T) -> None:
         thread = get_ident()
-        if thread in _writing:  # a signal handler flushes; the interrupted call will do that
+        if thread in _writing:  # A signal handler flushes, which the interrupted call will do.
             return
         try:
             _writing.add(thread)
@@ -105,59 +167,25 @@ class Writer:
 
     def _wait_for_mutex(self, step: Callable[[T], None], argument: T) -> None:
         """Run the step after the other threads. Their waits for the lock count against its timeout."""
-        if self._mutex.locked() and sys.is_finalizing():  # held by a daemon thread that will never run
-            self._spill_at_exit(argument if isinstance(argument, list) else [])
+        if self._mutex.locked() and sys.is_finalizing():  # A daemon thread has it, and will never run.
+            for entry in self._unstored + (argument if isinstance(argument, list) else []):
+                self._backlog.write_ahead(entry, is_reentrant=True)
+            self._unstored.clear()
             return
-        thread, waits = get_ident(), self._log.waits
+        waits = self._log.locks.waits
         try:
-            waits.calls[thread] = waits.total
+            waits.join_queue()
             with self._mutex:
                 step(argument)
         finally:
-            waits.calls.pop(thread, None)
-
-    def _store(self, entries: list[Entry], may_defer: bool = True) -> None:
-        """Write what waits and the entries to the log, or else spill them. Stored ones leave the list."""
-        log, buffer = self._log, self._buffer
-        self._used = True
-        if self._unstored:
-            self._store_waiting(may_defer)
-        began = time.monotonic() if self._is_timed else 0.0
-        try:
-            log.append(entries, buffer, may_defer)
-        except Exception as error:
-            if isinstance(error, WriteDeferred):
-                self._flush_timer.set(error.seconds)
-            else:
-                buffer.explain(error)
-            if not buffer.spill(entries):
-                self._flush_timer.set(_RETRY_SECONDS)
-            return
-        if began:
-            self._count_time(began)
-        if log.needs_cleanup or (self._max_age and not self._age_timer.is_set):
-            self._after_write()
-
-    def _store_waiting(self, may_defer: bool) -> None:
-        entries, self._unstored = self._unstored, []
-        try:
-            self._store(entries, may_defer)
-        finally:
-            self._unstored[:0] = entries
-
-    def _spill_at_exit(self, entries: list[Entry]) -> None:
-        for entry in self._unstored + entries:
-            self._buffer.write_ahead(entry, is_reentrant=True)
-        self._unstored.clear()
+            waits.leave_queue()
 
     def _count_time(self, began: float) -> None:
         """Name `flush_interval` once writes to a network mount have taken a noticeable share of the time."""
         now = time.monotonic()
         self._spent += now - began
-        if (
-            self._spent > _NOTICEABLE_SECONDS
-            and (share := self._spent / (now - self._started)) > _NOTICEABLE_SHARE
-        ):
+        share = self._spent / (now - self._started)
+        if self._spent > _NOTICEABLE_SECONDS and share > _NOTICEABLE_SHARE:
             self._is_timed = False
             self._log.reporter.warn_once(
                 f"writes to this network mount have taken {share:.0%} of the time since the first record. "
@@ -166,56 +194,63 @@ class Writer:
             )
 
     def _run(self, work: Callable[[SharedFile], object]) -> None:
-        self._used = True
         with self._log.locked():
-            self._buffer.replay()
+            self._is_used = True
+            if self._backlog.is_due():
+                self._backlog.replay()
             work(self._log)
         self._after_write()
 
     def _after_write(self) -> None:
         """Do the work that a write leaves for after the lock's release."""
-        log, max_age = self._log, self._max_age
-        try:
-            if log.needs_cleanup:
-                log.clean_up()
-        except Exception as error:
-            log.reporter.warn_once(f"cleanup is left for later ({error})", cause="cleanup")
-        if max_age and not self._age_timer.is_set:  # also with no open file: a writer may begin one, and die
+        log, max_age = self._log, self._options.max_age
+        if log.rotations_tried != self._cleaned_after:
+            is_first, self._cleaned_after = self._cleaned_after < 0, log.rotations_tried
+            if is_first or self._options.compresses_or_prunes:
+                self._cleaner.start()
+        if max_age and not self._age_timer.is_set:  # Also with no open file: a writer may begin one, and die.
             self._age_timer.set(max(max_age - log.age, 0.01))
 
     def _rotate_if_old(self) -> None:
         def rotate(log: SharedFile) -> None:
-            if log.age >= self._max_age and not log.rotate():
+            if log.age >= max_age and not log.rotate():
                 self._age_timer.set(_RETRY_SECONDS)
 
-        if not self._used:  # closed meanwhile
+        max_age = self._options.max_age
+        if not self._is_used:  # It was closed meanwhile.
             return
         if not os.path.exists(self.path):
-            self._age_timer.set(max(self._max_age, 0.01))
+            self._age_timer.set(max(max_age, 0.01))
             return
         try:
             self.run(rotate)
-        except Exception:  # a write that meets the same error reports it
+        except Exception:  # A write that meets the same error reports it.
             self._age_timer.set(_RETRY_SECONDS)
 
     def _close(self, publish: bool) -> None:
-        log = self._log
-        if self._unstored or self._buffer.is_waiting:
-            log.waits.timeout = log.waits.timeout or min(self._options.lock_timeout, _LAST_WAIT_SECONDS)
-            self._store_waiting(False)
-        if (self._used or (publish and os.path.exists(self.path))) and not self._buffer.is_waiting:
-            log.needs_cleanup |= self._options.compresses_or_prunes
+        log, backlog = self._log, self._backlog
+        short_wait = min(self._options.lock_timeout, _LAST_WAIT_SECONDS)
+        has_work = backlog.begin_closing()
+        if self._unstored or backlog.is_waiting:
+            self._store_waiting(short_wait if log.locks.waits.has_timed_out else None)
+        elif has_work:
+            with suppress(OSError, ValueError):  # No record of ours waits.
+                log.append([], backlog, timeout=short_wait)
+        if (self._is_used or (publish and os.path.exists(self.path))) and not backlog.is_waiting:
             try:
-                self._run(SharedFile.rotate) if publish else self._after_write()
+                if publish:
+                    self._run(SharedFile.rotate)
             except Exception as error:
                 log.reporter.warn_once(
                     f"it is left open ({error}); the next writer or `check --repair` publishes it"
                 )
-        self._used = False
+        if self._is_used and self._options.compresses_or_prunes:
+            self._cleaner.finish()
+        self._is_used = False
         self._flush_timer.cancel()
         self._age_timer.cancel()
-        self._buffer.close()
-        if self._buffer.pending and self._interval:  # another thread has just relied on the timer
+        backlog.close()
+        if backlog.pending and self._interval:  # Another thread has just relied on the timer.
             self._flush_timer.set(self._interval)
         with suppress(OSError):
             log.close()

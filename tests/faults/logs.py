@@ -10,8 +10,8 @@ import pytest
 
 import loghandlers
 from loghandlers.fs import processes
-from loghandlers.fs.mounts import mount_of
-from loghandlers.store.locking.watch import NO_WATCH
+from loghandlers.fs.folders import folder_at
+from loghandlers.store.watch import NO_WATCH
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Snapshot
 from tests import audit
@@ -36,7 +36,14 @@ class Writer:
             row = {"writer": self.name, "n": self.count, "text": TEXT, **more}
             self._logger.info("row", extra={**row, **self._timing()})
             self.count += 1
+            self._await_compression()
         return self
+
+    def _await_compression(self):
+        """Wait for the background thread, so that a sweep meets the same calls in the same order."""
+        for writer in self.handler._writers.values():
+            while writer._cleaner.is_busy:
+                time.sleep(0.0005)
 
     @property
     def is_warm(self):
@@ -46,7 +53,7 @@ class Writer:
     def warm_up(self, **more):
         """Log two records, with a pause that lets the writer trust its folder's time."""
         folder = os.path.dirname(self.log(**more).handler.baseFilename)
-        if not (mount_of(folder).local and os.stat(folder).st_ctime_ns % 10**9):
+        if folder_at(folder).is_shared or not os.stat(folder).st_ctime_ns % 10**9:
             pytest.skip("the temporary folder is on no local disk with fine time stamps")
         time.sleep(0.021)
         assert self.log(**more).is_warm
@@ -115,7 +122,7 @@ def shown(kind, folder):
 def litter(kind, folder):
     """Files that are neither data nor lasting bookkeeping."""
     data = set(audit.data_files(kind, folder))
-    lasting = re.compile(r"\.__.*\.lock|\..*\.(note|state|ledger|guard|torn)")
+    lasting = re.compile(r"\.__.*\.lock|\..*\.(note|state|ledger|guard|torn|moved)|progress-\d+")
     found = (path for path in folder.rglob("*") if path.is_file() or path.suffix == ".spill")
     found = (path for path in found if ".status" not in path.parts)
     return [path.name for path in found if path not in data and not lasting.fullmatch(path.name)]

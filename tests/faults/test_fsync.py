@@ -45,9 +45,9 @@ def test_a_spill(tmp_path, synced):
     (tmp_path / "log.csv.lock").write_text("1\nanother host\n")
     handler = audit.make_handler("csv", tmp_path, fsync=True, lock="soft", lock_timeout=0)
     log(handler, "a", range(2))
-    [spill] = (tmp_path / ".log.csv.spill").iterdir()
+    [spill] = tmp_path.glob(".log.csv.batches/*.batch")
     assert synced[spill.stat().st_ino] == spill.stat().st_size
-    assert len(synced[spill.parent.stat().st_ino]) == 1
+    assert spill.name in synced[spill.parent.stat().st_ino]
     assert spill.parent.name in synced[tmp_path.stat().st_ino]
 
 

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from loghandlers.store.backlog import memory
 
 import loghandlers
 from loghandlers.store import writer
-from loghandlers.store.spill import memory
 from tests import audit
 from tests.audit import KINDS
 from tests.children import ROOT, wait_until
@@ -60,11 +60,6 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "run"
 
 
-@pytest.fixture
-def no_retries(monkeypatch):
-    monkeypatch.setattr(writer, "_RETRY_SECONDS", 3600)
-
-
 @pytest.mark.parametrize("lock", LOCKS)
 def test_a_file_that_reaches_its_limit_stays_whole_and_gets_the_rest_later(kind, lock, folder):
     def work():
@@ -87,7 +82,7 @@ def test_a_file_that_reaches_its_limit_stays_whole_and_gets_the_rest_later(kind,
 
 @pytest.mark.parametrize("lock", LOCKS)
 @pytest.mark.parametrize("before", [0, 2])
-def test_records_wait_in_memory_until_the_disk_frees(kind, lock, before, folder, capsys, no_retries):
+def test_records_wait_in_memory_until_the_disk_frees(kind, lock, before, folder, capsys):
     log = Writer(kind, folder, "a", lock=lock).log(before)
     with refusing(errno.ENOSPC, folder):
         log.log(5)
@@ -111,7 +106,7 @@ def test_an_idle_process_stores_its_memory_by_itself(kind, folder, monkeypatch):
     assert stored(kind, folder) == ids("a", 4)
 
 
-def test_memory_is_limited_and_the_newest_records_are_dropped(kind, folder, capsys, no_retries, monkeypatch):
+def test_memory_is_limited_and_the_newest_records_are_dropped(kind, folder, capsys, monkeypatch):
     assert memory.MAX_BYTES == 64 << 20
     monkeypatch.setattr(memory, "MAX_BYTES", 64 << 10)
     log = Writer(kind, folder, "a").log(padding="")
@@ -124,7 +119,7 @@ def test_memory_is_limited_and_the_newest_records_are_dropped(kind, folder, caps
 
 
 @pytest.mark.parametrize("code", [errno.ENOSPC, errno.EOPNOTSUPP], ids=errno.errorcode.get)
-def test_close_rescues_memory_to_a_file_that_merge_takes(kind, code, folder, capsys, no_retries):
+def test_close_rescues_memory_to_a_file_that_merge_takes(kind, code, folder, capsys):
     log = Writer(kind, folder, "a").log(2)
     with refusing(code, folder):
         log.log(2).log(late=1).close()
@@ -138,7 +133,7 @@ def test_close_rescues_memory_to_a_file_that_merge_takes(kind, code, folder, cap
     assert sorted(ids_of([row.get("args", row) for row in read(merged)])) == ids("a", 5)
 
 
-def test_memory_outlives_a_close_that_cannot_rescue_it(kind, folder, capsys, no_retries):
+def test_memory_outlives_a_close_that_cannot_rescue_it(kind, folder, capsys):
     log = Writer(kind, folder, "a").log()
     with refusing(errno.ENOSPC, folder.parent):
         log.log(2).close()

@@ -1,4 +1,4 @@
-"""The hidden files are a stored format. These readers know only what docs/files.md says."""
+"""The hidden files are a stored format. These readers know only what loghandlers/store/FORMAT.md says."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from tests.faults.logs import TEXT, Writer, held, shown
 
 def test_the_state_describes_the_last_write(tmp_path):
     Writer("trace", tmp_path, "a").log(2)
-    layout = re.search(r"`struct`: `(\S+)`", (ROOT / "docs/files.md").read_text(encoding="utf-8"))[1]
+    layout = re.search(r"`struct`: `(\S+)`", (ROOT / "loghandlers/store/FORMAT.md").read_text(encoding="utf-8"))[1]
     fields = struct.unpack(layout, (tmp_path / ".log.json.state").read_bytes())
     magic, version, *_, start, end, size, _, head, tail = fields
     data = (tmp_path / "log.json").read_bytes()
@@ -22,24 +22,26 @@ def test_the_state_describes_the_last_write(tmp_path):
 
 
 def waiting_rows(folder):
-    sources = {}
-    for name in "ledger", "journal":
-        path = folder / f".log.csv.{name}"
-        if path.exists() and path.read_bytes().endswith(b"\n"):
-            document = json.loads(path.read_bytes())
-            offset, length, checksum, _ = document["write"]
-            if zlib.crc32((folder / "log.csv").read_bytes()[offset : offset + length]) == checksum:
-                sources = document["sources"]
-    for spill in sorted(folder.glob(".log.csv.spill/.*")):
-        assert re.fullmatch(r"\.\d+-[0-9a-f]{8}-\d+-\d+\.(rest|busy|fold)", spill.name)
-        position, skip, _ = sources.get(f"spill:{spill.stem}", [None, 0, None])
-        with spill.open("rb") as file:
-            assert json.loads(file.readline()).keys() == {"version", "format", "settings"}
+    checkpoints, finished = {}, set()
+    header, *lines = map(json.loads, (folder / ".log.csv.batches/progress-0").read_bytes().split(b"\n")[:-1])
+    for name, *checkpoint in lines:
+        checkpoints.update({name: checkpoint}) if checkpoint else finished.add(name)
+    if (state := (folder / ".log.csv.state").read_bytes())[7] == 2:
+        name, checkpoint, (offset, length, checksum, _) = json.loads(state[145:].partition(b"\n")[0])
+        if zlib.crc32((folder / "log.csv").read_bytes()[offset : offset + length]) == checksum:
+            checkpoints[name] = checkpoint
+    for batch in sorted(folder.glob(".log.csv.batches/*.batch")):
+        assert re.fullmatch(r"\d+-[0-9a-f]{8}-\d+-\d+-g0-0s\.batch", batch.name)
+        position, skip, _ = checkpoints.get(batch.name, [None, 0, None])
+        with batch.open("rb") as file:
+            fields = json.loads(file.readline())
+            assert fields.keys() == {"version", "format", "settings", "log", "path"}
+            assert (fields["version"], fields["log"]) == (2, header["log"])
             file.seek(position or file.tell())
-            yield from list(map(json.loads, file))[skip:]
+            yield from [] if batch.name in finished else list(map(json.loads, file))[skip:]
 
 
-def test_spills_ledger_and_journal_say_what_still_waits(tmp_path):
+def test_batches_progress_and_state_say_what_still_waits(tmp_path):
     waiting = set()
     for step in sweep(KILL, changes_only=True):
         folder = tmp_path / str(step.number)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from loghandlers.store.rotation import rotator
+from loghandlers.store import widening
 from tests import audit
 from tests.faults.logs import Writer, ids, litter, shown, stored
 
@@ -22,7 +22,7 @@ def rewrites(monkeypatch):
             done.append(target)
             clock[0] += 100
 
-    monkeypatch.setattr(rotator, "_COSTLY_TO_REWRITE", 0)
+    monkeypatch.setattr(widening, "_COSTLY_BYTES", 0)
     monkeypatch.setattr(os, "replace", slow_replace)
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + clock[0])
     return done, clock

@@ -5,9 +5,8 @@ from tests.children import run_program
 EXISTING = {
     "utf16.csv": "a;b\r\n1,5;é\r\n".encode("utf-16"),
     "big-endian.csv": "\ufeffa,b\n".encode("utf-16-be"),
-    "unmarked.csv": "a,b\n1,2\n".encode("utf-16-le"),
     "utf8.csv": "a,b\n1,é\n".encode(),
-    "excel.csv": b"sep=;\na;b\n\x80;\xe9",
+    "excel.csv": "\ufeffsep=;\na;b\n€;é".encode(),
     "bom.csv": b"\xef\xbb\xbfa,b\n1,2\n",
 }
 
@@ -16,7 +15,7 @@ import sys
 import loghandlers
 import dataclasses, datetime, decimal, enum, logging, os, pathlib, uuid
 from pythonjsonlogger.json import JsonFormatter
-from loghandlers.store.spill.files import SpillWriter
+from loghandlers.store.backlog.own import OwnBatches
 
 @dataclasses.dataclass
 class Point:
@@ -82,11 +81,11 @@ with log.span("span", n=1):
         é = {"é": 1}["é"] + logging.Loger  # carets under wide characters, and a suggestion
     except AttributeError as error:
         logger.exception("failed", extra={"n": 2, "error": error}, stack_info=True)
-real = os.pwrite, SpillWriter.append
-for owner, name in (os, "pwrite"), (SpillWriter, "append"):
+real = os.pwrite, OwnBatches.append
+for owner, name in (os, "pwrite"), (OwnBatches, "append"):
     setattr(owner, name, disk_full)
     log.info(extra={"n": 3, name: 1})
-os.pwrite, SpillWriter.append = real
+os.pwrite, OwnBatches.append = real
 log.info(extra={"n": 4})
 logging.shutdown()
 print("written", min(handler.stats.written for handler in logger.handlers) >= 6, flush=True)

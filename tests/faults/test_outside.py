@@ -57,7 +57,7 @@ TAKE_THE_RECORDS = {
     "file renamed": lambda paths: os.rename(paths.data, Path(paths.folder).parent / "away"),
     "file emptied": lambda paths: os.truncate(paths.data, 0),
     "folder deleted": lambda paths: shutil.rmtree(paths.folder),
-    "folder renamed": lambda paths: os.rename(paths.folder, paths.folder + "-away"),
+    "folder renamed": lambda paths: os.rename(paths.folder, f"{paths.folder.path}-away"),
 }
 
 
@@ -99,7 +99,7 @@ def test_a_garbled_ledger_does_not_stop_a_fold(kind, folder):
 def test_bookkeeping_of_a_newer_version_is_left_alone(kind, folder, capsys):
     Writer(kind, folder, "a").log()
     state = Path(paths_of(kind, folder).state)
-    state.write_bytes(newer := b"lhstate\x02" + bytes(200))
+    state.write_bytes(newer := b"lhstate\x03" + bytes(200))
     log = Writer(kind, folder, "b").log(2)
     assert (state.read_bytes(), log.stats.spilled) == (newer, 2)
     assert capsys.readouterr().err.count("upgrade loghandlers") == 1
@@ -112,12 +112,14 @@ def test_a_damaged_spill_is_kept_and_its_other_records_go_in(kind, folder, capsy
     log = Writer(kind, folder, "a", lock_timeout=0).log()
     with held(kind, folder):
         log.log(4)
-    [spill] = folder.rglob("*.rest")
+    [spill] = folder.rglob("*.batches/*.batch")
     header, first, _, _, last = spill.read_bytes().splitlines(keepends=True)
+    with held(kind, folder):
+        log.close()
     spill.write_bytes(header + first + b"\0\0\0\n" + first[:20] + b"\n[7]\n" + last)
     log.log()
     assert stored(kind, folder) == ["a0", "a1", "a4", "a5"]
-    assert "a spill had unreadable lines" in capsys.readouterr().err
+    assert "a batch had unreadable lines" in capsys.readouterr().err
     assert b"\0\0\0\n" in torn_tails(folder)[0]
 
 
@@ -125,7 +127,7 @@ def test_a_spill_may_be_deleted(kind, folder):
     log = Writer(kind, folder, "a", lock_timeout=0).log()
     with held(kind, folder):
         log.log()
-        shutil.rmtree(paths_of(kind, folder).default_spills)
+        shutil.rmtree(paths_of(kind, folder).batches)
         log.log()
     log.log().close()
     assert stored(kind, folder) == ["a0", "a2", "a3"]

@@ -12,9 +12,9 @@ from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 
 import pytest
+from loghandlers.store.backlog import copying
 
-from loghandlers.store import journal, repair
-from loghandlers.store.spill import replay
+from loghandlers.store import checkpoints, progress, repair
 from tests import audit
 from tests.audit import KINDS
 from tests.faults import inject
@@ -67,7 +67,7 @@ SCENES = {
 
 @pytest.fixture(autouse=True)
 def replay_in_small_pieces(monkeypatch):
-    monkeypatch.setattr(replay, "CHUNK_BYTES", 300)
+    monkeypatch.setattr(copying, "CHUNK_BYTES", 300)
 
 
 class Play:
@@ -257,7 +257,7 @@ WRECKS = [
     ("widening", "csv", KILL, "tmp, log.csv)"),
     ("spill", "trace", SHORT_KILL, "[["),
     ("replay", "trace", SHORT_KILL, ",\\n{"),
-    ("replay that widens", "csv", KILL, "replace(.log.csv.journal"),
+    ("replay that widens", "csv", KILL, 'b\'["1'),
     ("rotation", "csv", KILL, "rename(log.csv,"),
     ("rotation", "timeline", KILL, "rename(node_"),
 ]
@@ -305,8 +305,8 @@ def test_any_kill_may_be_followed_by_any_other(scene, fault, kind, lock, tmp_pat
 @pytest.mark.parametrize(
     ("name", "fault", "owner", "method", "planted"),
     [
-        ("replay", KILL, journal.Journal, "commit", lambda self: os.unlink(self._paths.journal)),  # doubles
-        ("replay", KILL, journal.Write, "is_whole_in", lambda self, content: True),  # loses
+        ("replay", KILL, progress.ProgressFile, "recover", lambda self: None),  # doubles
+        ("replay", KILL, checkpoints.Write, "is_whole_in", lambda self, content: True),  # loses
         ("write", SHORT_KILL, repair.Repairer, "_replace_tail", lambda *arguments: None),  # tears
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 
 import loghandlers
 from loghandlers.formats.trace.writer import TRAILER
-from loghandlers.fs import files
+from loghandlers.fs.folders import Folder
 from tests import audit
 from tests.audit import KINDS
 from tests.faults.inject import SHORT_KILL, in_fork, sweep
@@ -121,7 +121,7 @@ def test_an_indented_record_is_whole_or_absent(encoding, tmp_path):
 @pytest.mark.parametrize("act", ["append", "rename"])
 def test_widening_keeps_what_another_program_does_meanwhile(act, tmp_path, monkeypatch):
     log = Writer("csv", tmp_path, "a").log()
-    path, prepare = tmp_path / "log.csv", files.write_new
+    path, prepare = tmp_path / "log.csv", Folder.write_new
 
     def prepare_and_meddle(*args, **options):
         monkeypatch.undo()
@@ -133,6 +133,6 @@ def test_widening_keeps_what_another_program_does_meanwhile(act, tmp_path, monke
                 file.write('e,0,"é ""a"",\nb\n"\n')
         return prepared
 
-    monkeypatch.setattr(files, "write_new", prepare_and_meddle)
+    monkeypatch.setattr(Folder, "write_new", prepare_and_meddle)
     log.log(late=1).close()
     assert stored("csv", tmp_path) == {"append": ["a0", "e0", "a1"], "rename": ["a1"]}[act]

@@ -13,8 +13,7 @@ from pathlib import Path
 import pytest
 
 from loghandlers.store import state
-from loghandlers.store.locking.watch import FolderWatch, NameWatch
-from loghandlers.store.rotation.rotator import Rotator
+from loghandlers.store.watch import FolderWatch, NameWatch
 from tests import audit
 from tests.audit import KINDS
 from tests.children import in_child
@@ -42,7 +41,6 @@ def test_it_leaves_the_same_bytes_as_a_writer_that_checks_everything(kind, lock,
 
     for watch in (FolderWatch, NameWatch):
         monkeypatch.setattr(watch, "unchanged", lambda self: False)
-    monkeypatch.setattr(Rotator, "fit", lambda *arguments: None)
     Writer(kind, tmp_path / "general", "a", **options).log(fast.count, **more)
     assert outcome(tmp_path / "fast") == outcome(tmp_path / "general")
 

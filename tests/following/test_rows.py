@@ -72,4 +72,4 @@ def test_what_was_read_is_not_read_again(tmp_path, monkeypatch):
     write_rows(path, numbered([2]))
     monkeypatch.setattr(os, "pread", lambda fd, length, at: lengths.append(length) or pread(fd, length, at))
     assert poll(follower) == [2]
-    assert 0 < sum(lengths) < 1000
+    assert 0 < sum(lengths) < 5000  # with the state

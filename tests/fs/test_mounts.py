@@ -1,16 +1,28 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from loghandlers.fs import caches, mounts
-from loghandlers.fs.mounts import find_mount
+from loghandlers.fs.folders import folder_at
 
-LOCAL, SHARED_FLOCK, SOFT_ONLY = (True, True), (False, True), (False, False)  # `local` and `flock_holds`
+LOCAL, SHARED_FLOCK, SOFT_ONLY = (False, True), (True, True), (True, False)  # `is_shared` and `flock_holds`
 
 
 def line(point, kind, options="rw", optional="shared:1 "):
     return f"36 25 0:32 / {point} rw,relatime {optional}- {kind} source {options}\n"
+
+
+def folder_in(table, path):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mounts, "mount_of", lambda folder: mounts.find_mount(folder, mounts.parse_table(table)))
+        return folder_at(path)
+
+
+def traits(path, table=None):
+    folder = folder_at(path) if table is None else folder_in(table, path)
+    return folder.is_shared, folder.flock_holds
 
 
 @pytest.mark.parametrize(
@@ -32,12 +44,14 @@ def line(point, kind, options="rw", optional="shared:1 "):
         ("cifs", "rw", SOFT_ONLY),
         ("virtiofs", "rw", SOFT_ONLY),
         ("fuse.glusterfs", "rw,allow_other", SHARED_FLOCK),
+        ("ceph", "rw", SHARED_FLOCK),
+        ("fuse.ceph-fuse", "rw", SHARED_FLOCK),
         ("fuse", "rw", SOFT_ONLY),
         ("never-heard-of", "rw,flock", SOFT_ONLY),
     ],
 )
 def test_flock_is_trusted_only_where_the_mount_proves_it(kind, options, expected):
-    assert find_mount("/data/run", line("/", "ext4") + line("/data", kind, options))[:2] == expected
+    assert traits("/data/run", line("/", "ext4") + line("/data", kind, options)) == expected
 
 
 @pytest.mark.parametrize(
@@ -59,7 +73,7 @@ def test_flock_is_trusted_only_where_the_mount_proves_it(kind, options, expected
     ],
 )
 def test_the_innermost_and_latest_mount_counts(folder, table, expected):
-    assert find_mount(folder, table)[:2] == expected
+    assert traits(folder, table) == expected
 
 
 def test_without_a_mount_table_only_the_systems_own_disk_is_local(monkeypatch):
@@ -70,11 +84,30 @@ def test_without_a_mount_table_only_the_systems_own_disk_is_local(monkeypatch):
         raise FileNotFoundError
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "read_bytes", missing)
-        found = mounts.mount_of("/not/made/yet")[:2], mounts.mount_of("/proc/not/made/yet")[:2]
+        patch.setattr(mounts, "_read_table", missing)
+        found = traits("/not/made/yet"), traits("/proc/not/made/yet")
     assert found == (LOCAL, SOFT_ONLY)
 
 
 def test_refreshing_a_name_creates_nothing(tmp_path):
     caches.refresh_name(str(tmp_path / "missing"))
     assert os.listdir(tmp_path) == []
+
+
+def test_an_unknown_file_system_gets_the_most_careful_class():
+    assert type(folder_in(line("/data", "never-heard-of"), "/data")).__name__ == "UnknownFolder"
+
+
+@pytest.mark.parametrize(
+    "entry",
+    ["fuse.s3fs s3fs", "fuse.gcsfuse bucket", "fuse gcsfuse", "fuse mountpoint-s3", "fuse.rclone remote:"],
+)
+def test_an_object_store_is_recognised_by_its_name(entry):
+    assert folder_in(f"36 25 0:32 / /data rw - {entry} rw\n", "/data/run").is_object_store
+
+
+def test_only_the_folder_classes_open_a_file_or_know_a_cache():
+    """A bare descriptor may show what a client has cached, which once cost a rotated file."""
+    package = Path(mounts.__file__).parent.parent
+    sources = (path for path in package.rglob("*.py") if path.relative_to(package).parts[0] != "fs")
+    assert [path.name for path in sources if re.search(r"Descriptor\(|fs\.caches|fs\.mounts", path.read_text())] == []

@@ -16,7 +16,8 @@ with instrumented(__name__):
     import loghandlers
     from loghandlers.operations import check
     from tests import audit
-    from tests.faults.logs import Writer, held, paths_of
+    from tests.children import ROOT
+from tests.faults.logs import Writer, held, paths_of
 
 KINDS = "csv", "jsonl", "trace"
 
@@ -41,6 +42,20 @@ def spill(choice, data):
         read_and_write(kind, folder)
 
 
+def in_batches(name):
+    def target(choice, data):
+        with tempfile.TemporaryDirectory() as temporary:
+            kind, folder = KINDS[choice % 3], Path(temporary)
+            Writer(kind, folder, "old").log().close()
+            with held(kind, folder):
+                Writer(kind, folder, "spilled", lock_timeout=0).log().close()
+            next(Path(paths_of(kind, folder).batches).glob(name)).write_bytes(data)
+            read_and_write(kind, folder)
+
+    target.__name__ = name.strip("*.-")
+    return target
+
+
 def state(choice, data):
     with tempfile.TemporaryDirectory() as name:
         kind, folder = KINDS[choice % 3], Path(name)
@@ -59,7 +74,11 @@ def samples(pattern):
             yield next(Path(name).glob(pattern)).read_bytes()
 
 
-SEEDS = {spill: list(samples(".*.spill/.*")), state: list(samples(".*.state"))}
+SEEDS = {
+    spill: [path.read_bytes() for path in sorted((ROOT / "tests/fixtures/format1/spill").glob(".*.spill/.*"))],
+    state: list(samples(".*.state")),
+    **{in_batches(name): list(samples(f".*.batches/{name}")) for name in ("*.batch", "progress-*")},
+}
 
 
 if __name__ == "__main__":

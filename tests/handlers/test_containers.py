@@ -155,7 +155,7 @@ def test_wrong_options(options, message):
 def test_dev_stdout_shares_no_spill_with_a_program_on_another_pipe():
     def folder():
         os.dup2(os.pipe()[1], 1)
-        return LogPaths("/dev/stdout").folder
+        return LogPaths("/dev/stdout").folder.path
 
     assert in_child(folder) != in_child(folder)
 

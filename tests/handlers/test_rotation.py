@@ -47,12 +47,13 @@ def numbers_by_file(kind, folder):
 def test_no_file_passes_max_bytes_and_all_are_kept(kind, options, tmp_path):
     handler = audit.make_handler(kind, tmp_path, maxBytes=900, **options)
     write(handler, range(400))
-    handler.flush()
+    handler.close()
     files = audit.data_files(kind, tmp_path)
     assert all(750 < len(audit.text_of(file).encode()) <= 900 for file in files[:-1])
     assert {file.suffix == ".gz" for file in files[:-1]} == {"use_gzip" in options}
+    is_open = kind != "timeline"  # closing a timeline rotates it
     audit.assert_exactly_once(audit.all_rows(kind, tmp_path), {0: 400})
-    assert (handler.stats.written, handler.stats.rotations) == (400, len(files) - 1)
+    assert (handler.stats.written, handler.stats.rotations) == (400, len(files) - is_open)
 
 
 @pytest.mark.parametrize("kind", audit.KINDS)
@@ -78,7 +79,9 @@ def test_retention_touches_only_its_own_backups(tmp_path):
     ]
     for name in others:
         (tmp_path / name).touch()
-    write(audit.make_handler("csv", tmp_path, maxBytes=1, backupCount=2, use_gzip=True), range(6))
+    handler = audit.make_handler("csv", tmp_path, maxBytes=1, backupCount=2, use_gzip=True)
+    write(handler, range(6))
+    handler.close()
     assert all((tmp_path / name).exists() for name in others)
     (tmp_path / others[2]).unlink()
     assert numbers_by_file("csv", tmp_path) == [[3], [4], [5]]
@@ -86,7 +89,9 @@ def test_retention_touches_only_its_own_backups(tmp_path):
 
 @pytest.mark.parametrize(("use_gzip", "ending"), [(False, ""), (True, ".gz")])
 def test_json_lines_with_a_size_and_a_count_make_numbered_backups(use_gzip, ending, tmp_path):
-    write(JSONLinesHandler(tmp_path / "app.log", maxBytes=1, backupCount=2, use_gzip=use_gzip), range(5))
+    handler = JSONLinesHandler(tmp_path / "app.log", maxBytes=1, backupCount=2, use_gzip=use_gzip)
+    write(handler, range(5))
+    handler.close()
     found = {path.name: audit.json_rows(path)[0]["n"] for path in tmp_path.glob("app*")}
     assert found == {"app.log": 4, f"app.log.1{ending}": 3, f"app.log.2{ending}": 2}
 
@@ -148,7 +153,7 @@ def test_every_when_agrees_with_the_standard_library(when, tmp_path, clock):
         for start in at("2026-01-05T00:07:00Z"), at("2026-07-06T00:07:00Z"):
             for opened in range(int(start), int(start) + 8 * 24 * HOUR, 5 * HOUR):
                 moment = theirs.computeRollover(opened)
-                assert [ours.due(0, opened, now, 0, 0) for now in (moment - 1, moment)] == [False, True]
+                assert [ours.is_due(0, opened, now, 0, 0) for now in (moment - 1, moment)] == [False, True]
 
 
 def test_a_file_with_no_bookkeeping_is_as_old_as_its_last_change(tmp_path):

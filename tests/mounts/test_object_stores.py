@@ -6,19 +6,10 @@ import subprocess
 import pytest
 
 import loghandlers
-from loghandlers.fs.mounts import find_mount
 from tests import audit
 from tests.children import in_child, wait_until
 from tests.contention import write
 from tests.mounts.rigs import missing_program, why_no_fuse
-
-
-@pytest.mark.parametrize(
-    "entry",
-    ["fuse.s3fs s3fs", "fuse.gcsfuse bucket", "fuse gcsfuse", "fuse mountpoint-s3", "fuse.rclone remote:"],
-)
-def test_it_is_recognised(entry):
-    assert find_mount("/data/run", f"36 25 0:32 / /data rw - {entry} rw\n").is_object_store
 
 
 @pytest.fixture

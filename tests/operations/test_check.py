@@ -10,6 +10,7 @@ from loghandlers import LogFileError, check
 from loghandlers.cli.main import main
 from loghandlers.store.paths import LogPaths
 from tests import audit
+from tests.faults.logs import Writer
 from tests.handlers.forks import in_forks
 
 
@@ -40,6 +41,7 @@ def assert_found_and_mended(folder, kinds):
 @pytest.mark.parametrize("lock", ["flock", "soft"])
 def test_a_sound_log_has_no_findings(kind, lock, tmp_path):
     write(kind, tmp_path, range(40), maxBytes=500, use_gzip=True, lock=lock)
+    Writer(kind, tmp_path, "last", maxBytes=500, use_gzip=True, lock=lock).log().close()  # it compresses the rest
     assert check(tmp_path) == []
 
 

@@ -1,11 +1,9 @@
 """What the two drop-ins share. Each is also a concurrent-log-handler, which rotates but never writes."""
 
-import errno
 import locale
 import logging
 import os
 import re
-import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from logging.handlers import BaseRotatingHandler
@@ -16,6 +14,7 @@ from loghandlers.formats.base import Entry
 from loghandlers.formats.text import TextFormat
 from loghandlers.handlers import validate
 from loghandlers.handlers.base import SharedHandler
+from loghandlers.handlers.compat.rollover import Rollover
 from loghandlers.handlers.options import store_options
 from loghandlers.handlers.spawn import Inheritance
 from loghandlers.handlers.template import Template
@@ -47,11 +46,11 @@ class DropIn(SharedHandler, BaseRotatingHandler):
 
     def doRollover(self) -> None:
         """Rotate now, unless the file is empty. If another process keeps the lock, the next write does it."""
-        if self._rotating_thread == threading.get_ident():
+        if self._rollover.is_under_way:
             self._rotate()
             return
         self.flush()
-        self._is_requested = True
+        self._rollover.is_requested = True
         self._with_lock(self._rotate_as_requested)
 
     @property
@@ -87,12 +86,13 @@ class DropIn(SharedHandler, BaseRotatingHandler):
             "debug": validate.flag("debug", options["debug"]),
         }
         settings = _text_settings({**theirs, **options, "terminator": theirs["terminator"]})
-        store = store._replace(policy=None, numbered=True, dated=self._is_dated, rollover=_Rollover(self))
+        self._has_own_rule = self._overrides("shouldRollover")
+        self._rollover = Rollover(self, has_own_rule=self._has_own_rule)
+        store = store._replace(policy=None, numbered=True, dated=self._is_dated, rollover=self._rollover)
         self._configure(
             path, store, {"inherit": False, **{name: options[name] for name in _SHARED if name in options}}
         )
         self._format = TextFormat(self._reporter, **settings)
-        self._has_own_rule = self._overrides("shouldRollover")
         if "{thread}" in literal:
             self._reporter.warn_once("a drop-in has one file for each process, so {thread} stays in the name")
         return {**theirs, "filename": self.baseFilename}
@@ -142,8 +142,7 @@ class DropIn(SharedHandler, BaseRotatingHandler):
         return self.formatter is not None and not self._overrides("format")
 
     def _reset_process_state(self, inheritance: Inheritance | None) -> None:
-        self._is_requested = False  # by a call of `doRollover`, and not yet done
-        self._rotating_thread: int | None = None
+        self._rollover.reset()
         if not (self._path.is_fixed and self.baseFilename):
             self._use_file(self._path.fill(self._context.process(), None))
         super()._reset_process_state(inheritance)
@@ -153,52 +152,29 @@ class DropIn(SharedHandler, BaseRotatingHandler):
             self._writer_for(None).run(work)
 
     def _rotate_as_requested(self, log: SharedFile) -> None:
-        if self._is_requested:  # else another thread's record has done it
+        if self._rollover.is_requested:  # else another thread's record has done it
             log.rotate()
-            self._is_requested = False
+            self._rollover.reset()
+
+    def _must_compress_now(self) -> bool:
+        """Whether the program's own `doRollover`, or its call of ours, may expect the gzip afterwards."""
+        return self._rollover.is_requested or self._overrides("doRollover") or not self._store.use_gzip
 
     def _is_due(self, size: int) -> bool:
         """Whether a file of `size` bytes is to be rotated. This is `shouldRollover`, without its calls."""
         raise NotImplementedError
 
     def _rotate(self) -> None:
-        """Run concurrent-log-handler's `doRollover`, under the lock."""
+        """Rename the file, under the lock."""
         raise NotImplementedError
 
     def _recover(self) -> None:
         """Finish a rotation that a kill has interrupted."""
         raise NotImplementedError
 
-
-class _Rollover:
-    """A drop-in, as the store sees it."""
-
-    def __init__(self, handler: DropIn) -> None:
-        self._handler = handler
-
-    def is_due(self, size: int) -> bool:
-        handler = self._handler
-        return handler._is_requested or (not (size and handler._has_own_rule) and handler._is_due(size))
-
-    def rotate(self) -> None:
-        handler = self._handler
-        was_requested, handler._is_requested = handler._is_requested, False
-        handler._rotating_thread = threading.get_ident()
-        try:  # a subclass's `doRollover` runs once for each rotation, and a request has come through it
-            self._run(handler._rotate if was_requested else handler.doRollover)
-        finally:
-            handler._rotating_thread = None
-
-    def recover(self) -> None:
-        self._run(self._handler._recover)
-
-    def _run(self, step: Callable[[], None]) -> None:
-        try:
-            step()
-        except OSError:
-            raise
-        except Exception as error:  # a faulty hook must cost no record
-            raise OSError(errno.EIO, f"a hook raised {error!r}") from error
+    def _uncompressed(self) -> list[str]:
+        """List the backups that wait for compression."""
+        raise NotImplementedError
 
 
 def _text_settings(options: Mapping[str, Any]) -> dict[str, Any]:

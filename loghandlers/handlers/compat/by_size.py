@@ -8,8 +8,8 @@ import concurrent_log_handler
 
 from loghandlers.handlers.compat.base import DropIn
 from loghandlers.handlers.options import StorageOptions, StrPath, lists_options, refuse_unknown
-from loghandlers.store.rotation import clh
 from loghandlers.store.rotation.backups import NumberedBackups
+from loghandlers.store.cleanup import compress
 
 _Original = concurrent_log_handler.ConcurrentRotatingFileHandler
 
@@ -23,7 +23,7 @@ class ConcurrentRotatingFileHandler(DropIn, _Original):
     filename: the file. It is always appended to, whatever the `mode`.
     maxBytes: rotate once the file has this size.
     backupCount: how many backups to keep; with 0 the file is never rotated.
-    use_gzip: compress backups.
+    use_gzip: compress backups, in the background.
     encoding, unicode_error_policy, newline, terminator: how text is written.
     chmod, umask, owner: the mode, and the [user, group], of new files.
     lock_file_directory: where the lock is; by default beside the file.
@@ -45,7 +45,7 @@ class ConcurrentRotatingFileHandler(DropIn, _Original):
         umask: int | str | None = None,
         newline: str | None = None,
         terminator: str = "\n",
-        unicode_error_policy: str = "ignore",
+        unicode_error_policy: str | None = None,
         lock_file_directory: StrPath | None = None,
         keep_file_open: bool = True,
         **options: Unpack[StorageOptions],
@@ -57,8 +57,8 @@ class ConcurrentRotatingFileHandler(DropIn, _Original):
             self._reporter.warn_once(f"mode={mode!r} would erase other processes' records, so it appends")
 
     def do_gzip(self, input_filename: str) -> None:
-        """Compress a rotated file, and verify the result."""
-        clh.compress_with(super().do_gzip, input_filename, self._store.permissions.or_like(input_filename))
+        """Replace a rotated file with its gzip."""
+        compress(self._paths, input_filename, self._store.permissions)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_thread_lock": None}
@@ -70,11 +70,18 @@ class ConcurrentRotatingFileHandler(DropIn, _Original):
         return 0 < self.maxBytes <= size and self._keeps_backups()
 
     def _rotate(self) -> None:
-        if self._keeps_backups():
-            self._backups().rotate(lambda: clh.roll_over_with(self))
+        if not self._keeps_backups():
+            return
+        self._backups().rename()
+        self.num_rollovers += 1
+        if self.use_gzip and (self._must_compress_now() or self._overrides("do_gzip")):
+            self.do_gzip(self.rotation_filename(f"{self.baseFilename}.1"))
 
     def _recover(self) -> None:
         self._backups().recover()
+
+    def _uncompressed(self) -> list[str]:
+        return self._backups().uncompressed() if self.backupCount > 0 else []
 
     def _keeps_backups(self) -> bool:
         if self.backupCount <= 0:
@@ -84,5 +91,5 @@ class ConcurrentRotatingFileHandler(DropIn, _Original):
         return self.backupCount > 0
 
     def _backups(self) -> NumberedBackups:
-        options = self._store._replace(backups=self.backupCount, use_gzip=self.use_gzip)
+        options = self._store._replace(backups=self.backupCount)
         return NumberedBackups(self._paths, options, self.rotation_filename)

@@ -6,21 +6,23 @@ import os
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Unpack
 
 import concurrent_log_handler
 
-from loghandlers.fs import caches, files
+from loghandlers.fs.folders import Folder, folder_at
 from loghandlers.fs.kept import KeptDescriptor
 from loghandlers.handlers import validate
 from loghandlers.handlers.compat.base import DropIn
 from loghandlers.handlers.options import StorageOptions, StrPath, lists_options, refuse_unknown
 from loghandlers.store.device import is_device
-from loghandlers.store.rotation import clh
+from loghandlers.store.rotation import rollover_time
+from loghandlers.store.cleanup import compress
 from loghandlers.store.rotation.membership import dated_files
 from loghandlers.store.shared_file import SharedFile
 
-__import__("_strptime")  # pruning would import it, and the write path must not import
+__import__("_strptime")  # Pruning would import it, and a write must not import.
 
 _Original = concurrent_log_handler.ConcurrentTimedRotatingFileHandler
 _INNER_SETTINGS = "maxBytes", "backupCount", "use_gzip"
@@ -36,7 +38,7 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
     when, interval, utc, atTime: when to rotate, as in TimedRotatingFileHandler.
     maxBytes: also rotate once the file has this size.
     backupCount: how many backups to keep; 0 keeps all.
-    use_gzip: compress backups.
+    use_gzip: compress backups, in the background.
     encoding, errors, unicode_error_policy, newline, terminator: how text is written.
     chmod, umask, owner: the mode, and the [user, group], of new files.
     lock_file_directory: where the lock is; by default beside the file.
@@ -44,6 +46,7 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
     """
 
     _is_dated = True
+    _renamed: tuple[str, ...] = ()  # The backups that wait for compression, under any name that a hook gave.
 
     def __init__(
         self,
@@ -63,7 +66,7 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
         umask: int | str | None = None,
         newline: str | None = None,
         terminator: str = "\n",
-        unicode_error_policy: str = "ignore",
+        unicode_error_policy: str | None = None,
         lock_file_directory: StrPath | None = None,
         keep_file_open: bool = True,
         *,
@@ -79,16 +82,18 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
             "utc": validate.flag("utc", utc),
             "atTime": validate.time_of_day("atTime", atTime),
         }
+        self._is_delayed = validate.flag("delay", delay or False)
         _Original.__init__(self, errors=errors, **timing, **self._configure_drop_in(arguments))
 
     def initialize_rollover_time(self) -> None:
         """Take the time from the lock file or put it there, and rotate a file that is overdue."""
         self._knows_time = False
-        self._with_lock(self._rotate_if_overdue)
+        if not self._is_delayed or self._paths.folder.exists(self.baseFilename):
+            self._with_lock(self._rotate_if_overdue)
 
     def read_rollover_time(self) -> None:
         """Set `rolloverAt` from the lock file. If that has no time, give it one."""
-        seconds = clh.read_rollover_time(*self._lock_file())
+        seconds = rollover_time.read(*self._lock_file())
         if seconds is not None and seconds >= self.MIN_VALID_TIMESTAMP:
             self.rolloverAt = seconds
         else:
@@ -98,7 +103,7 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
     def write_rollover_time(self) -> None:
         """Put `rolloverAt` into the lock file."""
         try:
-            clh.write_rollover_time(
+            rollover_time.write(
                 *self._lock_file(), self.rolloverAt, self._store.permissions.or_like(self.baseFilename)
             )
         except OSError as error:
@@ -119,10 +124,7 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
         name = super().rotation_filename(default_name)
         folder, start = os.path.split(name)
         taken = re.compile(rf"{re.escape(start)}(?:\.([1-9]\d*))?(\.gz)?")
-        names = []
-        if files.exists(folder := folder or "."):  # else a rotator may make it
-            caches.refresh_listing(folder)
-            names = os.listdir(folder)
+        names = folder_at(folder or ".").names()
         numbers = [int(match[1] or 0) for match in map(taken.fullmatch, names) if match]
         return f"{name}.{max(numbers) + 1}" if numbers else name
 
@@ -137,32 +139,39 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
     def _is_due(self, size: int) -> bool:
         if self._knows_time and time.time() < self.rolloverAt:
             return 0 < self.clh.maxBytes <= size
-        self.read_rollover_time()  # another process may have rotated
+        self.read_rollover_time()  # Another process may have rotated.
         if not size and time.time() >= self.rolloverAt:
             self._start_period()
         return time.time() >= self.rolloverAt or 0 < self.clh.maxBytes <= size
 
     def _rotate(self) -> None:
-        self._recover()
         self.read_rollover_time()
         self.clh.do_gzip = self._compress  # type: ignore[method-assign]
         try:
             _Original.doRollover(self)
         finally:
             del self.clh.do_gzip
-            if not files.exists(self.baseFilename):  # also if pruning has failed
+            if not self._paths.folder.exists(self.baseFilename):  # Pruning may have failed afterwards.
                 self._is_due(0)
 
     def _recover(self) -> None:
-        for backup in dated_files(self._paths)[-1:] if self.clh.use_gzip else ():
-            if files.exists(backup.plain):
-                self._compress(backup.plain)
+        pass  # A rotation is one rename.
+
+    def _uncompressed(self) -> list[str]:
+        paths = dict.fromkeys([*(backup.plain for backup in dated_files(self._paths)), *self._renamed])
+        return list(filter(os.path.exists, paths))
 
     def _compress(self, input_filename: str) -> None:
-        try:
-            clh.compress(input_filename, self._store.permissions.or_like(input_filename))
-        except OSError as error:
-            self._reporter.warn_once(f"a rotated file stays uncompressed ({error})", cause="compression")
+        self._renamed = (*filter(os.path.exists, self._renamed), input_filename)
+        if self._must_compress_now():
+            with suppress(OSError):  # The background tries again, and warns.
+                compress(self._paths, input_filename, self._store.permissions)
+
+    def _use_file(self, path: str) -> None:
+        super()._use_file(path)
+        self._knows_time = False
+        if hasattr(self, "clh"):  # The constructor comes here before it has made that.
+            self.clh.baseFilename, self.clh.lockFilename = self.baseFilename, self.lockFilename
 
     def _rotate_if_overdue(self, log: SharedFile) -> None:
         self.read_rollover_time()
@@ -173,9 +182,9 @@ class ConcurrentTimedRotatingFileHandler(DropIn, _Original):
         self.rolloverAt = self.computeRollover(int(time.time()))
         self.write_rollover_time()
 
-    def _lock_file(self) -> tuple[str, KeptDescriptor | None]:
+    def _lock_file(self) -> tuple[Folder, str, KeptDescriptor | None]:
         path = self._paths.flock(self._store.lock_folder)
-        return path, self._writer_for(None).lock_file(path)
+        return self._paths.folder, path, self._writer_for(None).lock_file(path)
 
 
 def _interval(value: object) -> float:

@@ -5,24 +5,15 @@ import os
 import threading
 import time
 import weakref
-from contextlib import suppress
-
-import portalocker
 
 from loghandlers.fs import files
-from loghandlers.fs.kept import KeptDescriptor, NFSDescriptor, open_shared
-from loghandlers.fs.mounts import Mount
+from loghandlers.fs.folders import Folder
+from loghandlers.fs.kept import KeptDescriptor
 from loghandlers.fs.permissions import Permissions
 from loghandlers.store.paths import LogPaths, temporary_path
 
-try:
-    import fcntl
-except ImportError:
-    fcntl = None  # type: ignore[assignment]
-
 # A process that locked the lock file before it was deleted may still be writing. It gets this long to finish.
 _GRACE_SECONDS = 0.05
-_TRY_EXCLUSIVE = fcntl.LOCK_EX | fcntl.LOCK_NB if fcntl else 0
 
 
 class FlockUnsupported(OSError):
@@ -34,15 +25,15 @@ class Flock:
 
     kind = "flock"
 
-    def __init__(self, paths: LogPaths, folder: str | None, permissions: Permissions, mount: Mount) -> None:
-        self.path = paths.flock(folder)
-        self._paths = paths if folder is None else LogPaths(os.path.join(folder, paths.name))
+    def __init__(self, paths: LogPaths, folder: Folder, permissions: Permissions) -> None:
+        self.path = paths.flock(folder.path)
+        self._paths = LogPaths(paths.data, hidden_in=folder.path)
         self._state_path = paths.state
         self._permissions = permissions
-        self._mount = mount
+        self._folder = folder
         self.file: KeptDescriptor | None = None
         self._inode = 0
-        self._may_hold = False  # set before locking, so that no interruption leaks the lock
+        self._may_hold = False  # It is set before locking, so that no interruption leaks the lock.
         self._has_worked = False
 
     def try_acquire(self, may_repeat: bool = True) -> bool:
@@ -50,22 +41,18 @@ class Flock:
         if file is None or file.fd < 0:
             file = self._open()
         self._may_hold = True
-        if fcntl is None:
-            return _try_portable_lock(file.fd)
         try:
-            fcntl.flock(file.fd, _TRY_EXCLUSIVE)
+            self._folder.lock(file.fd)
         except BlockingIOError:
             self._may_hold = False
             return False
         except OSError as error:
-            if error.errno == errno.EACCES and self._mount.is_smb:  # its word for "taken"
-                return False
             self.close()
             if error.errno in files.GONE:
-                return False  # another host deleted it; the next try opens anew
+                return False  # Another host has deleted it, and the next try opens it anew.
             if not error.errno or (error.errno == errno.EIO and self._has_worked):
                 raise
-            if may_repeat:  # systems differ in the number for "unsupported", so any error that lasts counts
+            if may_repeat:  # Systems differ in the number for "unsupported", so any error that lasts counts.
                 return self.try_acquire(may_repeat=False)
             raise FlockUnsupported(error.errno, error.strerror, self.path) from None
         self._has_worked = True
@@ -76,27 +63,16 @@ class Flock:
         if self.file is None or not self._may_hold:
             return
         try:
-            if fcntl is None:
-                _unlock_portable(self.file.fd)
-            else:
-                fcntl.flock(self.file.fd, fcntl.LOCK_UN)
-        except (OSError, ValueError):  # the latter if the program has closed the descriptor
+            self._folder.unlock(self.file.fd)
+        except (OSError, ValueError):  # The latter comes if the program has closed the descriptor.
             self.close()
         self._may_hold = False
 
     def is_current(self) -> bool:
         """Whether a new writer would lock the same file, and an NFS 4 server has not taken the lock away."""
-        return self.file is not None and self.file.is_at(self.path)
+        return self.file is not None and self.file.is_same_as(self._folder.stat(self.path))
 
     is_held = is_current
-
-    def fence(self, file: KeptDescriptor) -> None:
-        """Make writes to a newly opened file fail once an NFS 4 server has taken this lock away."""
-        lock = self.file
-        if self._mount.kind == "nfs4" and isinstance(file, NFSDescriptor) and isinstance(lock, NFSDescriptor):
-            file.set_fence(True)
-            if not lock.is_usable():  # then the fence belongs to a later lease than the lock
-                raise OSError(errno.ENOLCK, "the server took its lock away", self.path)
 
     def holder(self) -> str:
         return "another process"
@@ -107,34 +83,20 @@ class Flock:
 
     def _open(self) -> KeptDescriptor:
         replaced, self.file = False, None
-        if not files.exists(self.path, fresh=not self._mount.local):
-            replaced = files.exists(self._state_path)
-            self._permissions.make_folder(self._paths.folder)
-            files.publish(temporary_path(self._paths), self.path, b"", self._permissions)
-        with _no_fork:  # a child must know of every lock descriptor that it inherits
+        if not self._folder.exists(self.path):
+            replaced = self._folder.exists(self._state_path)
+            self._permissions.make_folder(self._folder)
+            self._folder.publish(temporary_path(self._paths), self.path, b"", self._permissions)
+        with _no_fork:  # A child must know of every lock descriptor that it inherits.
             try:
-                file = open_shared(self.path, os.O_RDWR, self._mount)
-            except PermissionError:  # another user's file; only NFS needs more than this
-                file = open_shared(self.path, os.O_RDONLY, self._mount)
+                file = self._folder.keep(self.path)
+            except PermissionError:  # It is another user's file. Only NFS needs more than reading.
+                file = self._folder.keep(self.path, os.O_RDONLY)
             _descriptors.add(file)
         if replaced or self._inode not in (0, file.inode):
             time.sleep(_GRACE_SECONDS)
         self.file, self._inode = file, file.inode
         return file
-
-
-def _try_portable_lock(fd: int) -> bool:
-    with open(fd, "rb", closefd=False) as file:
-        try:
-            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-        except portalocker.LockException:
-            return False
-    return True
-
-
-def _unlock_portable(fd: int) -> None:
-    with open(fd, "rb", closefd=False) as file, suppress(portalocker.LockException):
-        portalocker.unlock(file)
 
 
 _no_fork = threading.RLock()

@@ -5,15 +5,14 @@ import re
 import time
 from typing import NamedTuple
 
-from loghandlers.fs import caches, files, processes
-from loghandlers.fs.files import Descriptor
-from loghandlers.fs.mounts import Mount
+from loghandlers.fs import files, processes
+from loghandlers.fs.folders import Folder
 from loghandlers.fs.permissions import Permissions
 from loghandlers.store.paths import LogPaths, temporary_path
 
-_TOUCH_SECONDS = 10.0  # how old our marker's time may get
-_TRUST_SECONDS = 0.02  # how long we believe that we hold the marker, or that its holder lives, unchecked
-_SMB_INSPECT_SECONDS = 2.0  # opening a marker breaks its holder's lease, which can stall both hosts
+_TOUCH_SECONDS = 10.0  # Our marker's time may get this old.
+_TRUST_SECONDS = 0.02  # For this long we believe that we hold the marker, or that its holder lives.
+_CLOCK_SLACK_SECONDS = 5.0
 _CONTENT = re.compile(rb"(\d{1,10})\n([^\n]+)\n(?:[^\n]*\n?)?")
 
 
@@ -21,30 +20,44 @@ class Marker(NamedTuple):
     content: bytes
     inode: int
     modified: float
+    links: int
 
     def holder(self) -> tuple[int, str] | None:
         match = _CONTENT.fullmatch(self.content)
         return (int(match[1]), os.fsdecode(match[2])) if match else None
 
-    def is_stale(self, now: float) -> bool:
-        holder = self.holder()
-        if holder and holder[1] == processes.host() and processes.is_dead(holder[0]):
-            return True
-        return now - self.modified > processes.STALE_SECONDS
+    def is_stale(self, now: float, paths: LogPaths, folder: Folder) -> bool:
+        """Whether the holder is dead. If it cannot be seen, the marker's age decides."""
+        age, holder = now - self.modified, self.holder()
+        is_old = age > processes.STALE_SECONDS
+        if holder is None or holder[1] != processes.host() or not 0 < holder[0] < 2**31:
+            return is_old
+        is_dead = processes.is_dead(holder[0])
+        if is_dead == is_old or not self._is_from_this_machine(holder[0], paths, folder):
+            return is_old
+        # A process that is younger than the marker has only inherited its holder's number.
+        return is_dead or processes.age_of(holder[0]) < age - _CLOCK_SLACK_SECONDS
+
+    def _is_from_this_machine(self, pid: int, paths: LogPaths, folder: Folder) -> bool:
+        """Tell machines with one host name apart. filelock breaks a marker that says more than that name.
+
+        But our marker is a second name for a template, whose own name has the machine's boot id.
+        """
+        return self.links == 1 or bool(folder.names(prefix=f"{paths.hidden_prefix}{processes.tag(pid)}-"))
 
 
-def read_marker(path: str, *, fresh: bool) -> Marker | None:
+def read_marker(folder: Folder, path: str) -> Marker | None:
     try:
         try:
-            with Descriptor(path, fresh=fresh) as file:
+            with folder.open(path) as file:
                 status, content = os.fstat(file.fd), file.read(1024, 0)
-        except PermissionError:  # another user's; its age still counts
+        except PermissionError:  # It is another user's, and its age still counts.
             status, content = os.stat(path), b""
     except OSError as error:
-        if error.errno in files.GONE:  # released, perhaps by another host as we read it
+        if error.errno in files.GONE:  # It was released, perhaps by another host as we read it.
             return None
         raise
-    return Marker(content, status.st_ino, status.st_mtime)
+    return Marker(content, status.st_ino, status.st_mtime, status.st_nlink)
 
 
 class SoftLock:
@@ -52,21 +65,20 @@ class SoftLock:
 
     kind = "soft"
 
-    def __init__(self, paths: LogPaths, folder: str | None, permissions: Permissions, mount: Mount) -> None:
-        self.path = paths.marker(folder)
-        self._paths = paths if folder is None else LogPaths(os.path.join(folder, paths.name))
+    def __init__(self, paths: LogPaths, folder: Folder, permissions: Permissions) -> None:
+        self.path = paths.marker(folder.path)
+        self._paths = LogPaths(paths.data, hidden_in=folder.path)
         self._permissions = permissions
-        self._fresh = not mount.local
-        self._is_smb = mount.is_smb
+        self._folder = folder
         self._content = os.fsencode(f"{os.getpid()}\n{processes.host()}\n")
         self._template = ""
-        self._inode = 0  # the template's, and so our marker's
+        self._inode = 0  # That of the template, and so of our marker.
         self._touched = self._inspected = self._confirmed = float("-inf")
-        self._may_hold = False  # set before linking, so that no interruption leaks the marker
+        self._may_hold = False  # It is set before linking, so that no interruption leaks the marker.
 
     def try_acquire(self) -> bool:
         now = time.monotonic()
-        if self._may_hold:  # the last release failed
+        if self._may_hold:  # The last release failed.
             self.release()
         self._may_hold, self._confirmed = True, float("-inf")
         if self._create(self.path, now) or self._take_over(now):
@@ -80,7 +92,7 @@ class SoftLock:
         if self._may_hold:
             confirmed, self._confirmed = self._confirmed, float("-inf")
             if time.monotonic() - confirmed < _TRUST_SECONDS or self._is_ours():
-                files.remove(self.path)
+                self._folder.remove(self.path)
             self._may_hold = False
 
     def is_current(self) -> bool:
@@ -114,18 +126,18 @@ class SoftLock:
                 if now - self._touched > _TOUCH_SECONDS:
                     os.utime(self._template)
                     self._touched = now
-                return files.link_or_write(self._template, path, self._content, self._permissions)
-            except FileNotFoundError:  # deleted from outside, perhaps with its folder
+                return self._folder.link(self._template, path, self._content, self._permissions)
+            except FileNotFoundError:  # It was deleted from outside, perhaps with its folder.
                 pass
-        self._permissions.make_folder(self._paths.folder)
+        self._permissions.make_folder(self._folder)
         template = temporary_path(self._paths)
-        files.write_new(template, [self._content], self._permissions)
+        self._folder.write_new(template, [self._content], self._permissions)
         self._template, self._inode, self._touched = template, os.stat(template).st_ino, now
-        return files.link_or_write(template, path, self._content, self._permissions)
+        return self._folder.link(template, path, self._content, self._permissions)
 
     def _take_over(self, now: float) -> bool:
-        if self._is_smb and now - self._inspected < _SMB_INSPECT_SECONDS:
-            return not files.exists(self.path, fresh=True) and self._create(self.path, now)
+        if now - self._inspected < self._folder.marker_reading_pause:
+            return not self._folder.exists(self.path) and self._create(self.path, now)
         if now - self._inspected < _TRUST_SECONDS:
             return False
         self._inspected = now
@@ -141,17 +153,17 @@ class SoftLock:
         if marker is None:
             return self._create(path, now)
         if marker.inode == self._inode and marker.content == self._content and self._is_linked():
-            return True  # NFS repeated our link, and reported the repeat
-        if not marker.is_stale(self._server_time()):
+            return True  # NFS repeated our link, and reported the repeat.
+        if not marker.is_stale(self._server_time(), self._paths, self._folder):
             return False
         guard = self._paths.hidden("guard") if path == self.path else f"{path}+"
         if not (self._create(guard, now) or self._replace_stale(guard, now)):
             return False
         try:
             if self._read(path) == marker:
-                files.remove(path)
+                self._folder.remove(path)
         finally:
-            files.remove(guard)
+            self._folder.remove(guard)
         return self._create(path, now)
 
     def _server_time(self) -> float:
@@ -159,18 +171,15 @@ class SoftLock:
         return os.stat(self._template).st_mtime
 
     def _read(self, path: str) -> Marker | None:
-        return read_marker(path, fresh=self._fresh)
+        return read_marker(self._folder, path)
 
     def _is_linked(self) -> bool:
         """Whether the server counts a second name for the template. A client can show us an old marker."""
-        caches.refresh_attributes(self._template)
-        try:
-            return os.stat(self._template).st_nlink > 1
-        except FileNotFoundError:
-            return False
+        status = self._folder.stat(self._template)
+        return status is not None and status.st_nlink > 1
 
     def _is_ours(self) -> bool:
-        if self._is_smb and self._is_linked():
+        if self._folder.marker_reading_pause and self._is_linked():
             return True
         marker = self._read(self.path)
         if marker is None or marker.content != self._content:

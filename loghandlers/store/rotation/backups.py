@@ -1,6 +1,7 @@
-"""Rotation under each way of naming rotated files."""
+"""Renames the open file, under each way of naming rotated files."""
 
 import calendar
+import itertools
 import os
 import re
 import time
@@ -8,10 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from loghandlers.fs import files
-from loghandlers.store.open_file import OpenFile
-from loghandlers.store.options import StoreOptions
+from loghandlers.store.options import Rotated, StoreOptions
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.rotation import clh
 from loghandlers.store.rotation.membership import (
     Backup,
     dated_files,
@@ -31,41 +30,44 @@ class TimestampedBackups:
         self._options = options
 
     def rotated_files(self, plain_only: bool = False) -> list[Backup]:
-        """The rotated files, oldest first."""
+        """List the rotated files, oldest first."""
         return stamped_files(self._paths, plain_only)
 
-    def rotate_file(self, file: OpenFile) -> None:
-        """Rotate the file. The number is saved first, so a kill can skip a name but never repeat one."""
-        state = file.state
-        if not state.sequence:
-            self._resume_numbering(file)
-        while True:
-            state.sequence += 1
-            path = self._next_path(file)
-            if not (files.exists(path) or files.exists(path + ".gz")):
+    def rotate(self, file: Rotated) -> None:
+        """Rename the file. The number is saved first, so a kill can skip a name but never repeat one."""
+        folder, state = self._paths.folder, file.state
+        sequence, stamp = (state.sequence, state.stamp) if state.sequence else self._last_used()
+        stamp = max(stamp, int(state.opened))
+        for number in itertools.count(sequence + 1):
+            path = self._path_for(number, stamp, state.latest)
+            if not (folder.exists(path) or folder.exists(path + ".gz")):
                 break
-        file.save_state()
+        file.reserve_number(number, stamp)
         file.permissions.make_folder(os.path.dirname(path))
         file.close_data()
-        files.rename(self._paths.data, path)
+        folder.rename(self._paths.data, path)
         if self._options.fsync:
             files.sync_folder(os.path.dirname(path))
 
     def recover(self) -> None:
         """Finish an interrupted rotation. One rename leaves nothing to finish."""
 
-    def _resume_numbering(self, file: OpenFile) -> None:
-        for newest in self.rotated_files()[-1:]:
-            stamp, file.state.sequence = newest.order
-            digits = re.findall("..", f"{stamp:014}")
-            with suppress(ValueError):  # not time.strptime, which imports a module
-                file.state.stamp = calendar.timegm((int(digits[0] + digits[1]), *map(int, digits[2:])))
+    def uncompressed(self) -> list[str]:
+        return [backup.plain for backup in self.rotated_files(plain_only=True)]
 
-    def _next_path(self, file: OpenFile) -> str:
-        state = file.state
-        state.stamp = max(state.stamp, int(state.opened))
+    def _last_used(self) -> tuple[int, int]:
+        """Return the number and the time in the name of the newest rotated file."""
+        for newest in self.rotated_files()[-1:]:
+            stamp, sequence = newest.order
+            digits = re.findall("..", f"{stamp:014}")
+            with suppress(ValueError):  # time.strptime would import a module, which a write must not do.
+                return sequence, calendar.timegm((int(digits[0] + digits[1]), *map(int, digits[2:])))
+            return sequence, 0
+        return 0, 0
+
+    def _path_for(self, number: int, stamp: int, latest: int) -> str:
         stem, extension = os.path.splitext(self._paths.data)
-        return f"{stem}.{time.strftime(_STAMP, time.gmtime(state.stamp))}-{state.sequence:06}{extension}"
+        return f"{stem}.{time.strftime(_STAMP, time.gmtime(stamp))}-{number:06}{extension}"
 
 
 class TimelineBackups(TimestampedBackups):
@@ -88,85 +90,84 @@ class TimelineBackups(TimestampedBackups):
     def rotated_files(self, plain_only: bool = False) -> list[Backup]:
         return timeline_files(self._paths, plain_only)
 
-    def _resume_numbering(self, file: OpenFile) -> None:
-        for newest in self.rotated_files()[-1:]:
-            file.state.sequence = newest.order[0]
+    def _last_used(self) -> tuple[int, int]:
+        return max((backup.order[0] for backup in self.rotated_files()), default=0), 0
 
-    def _next_path(self, file: OpenFile) -> str:
-        stamp = max(file.state.latest, 0)
-        hour = time.strftime("%Y%m%d%H", time.gmtime(stamp // 1_000_000))
-        return os.path.join(self._root, hour, f"{stamp}_{self._node}_{file.state.sequence:04}_{self._suffix}")
+    def _path_for(self, number: int, stamp: int, latest: int) -> str:
+        latest = max(latest, 0)
+        hour = time.strftime("%Y%m%d%H", time.gmtime(latest // 1_000_000))
+        return os.path.join(self._root, hour, f"{latest}_{self._node}_{number:04}_{self._suffix}")
 
 
 class NumberedBackups:
-    """concurrent-log-handler's `app.log.1`, `app.log.2.gz`, renamed and compressed under the lock."""
+    """concurrent-log-handler's `app.log.1` and `app.log.2.gz`.
+
+    If that handler is killed in mid-rotation, its newest backup is stranded as `app.log.rotate.NUMBER`.
+    """
 
     def __init__(self, paths: LogPaths, options: StoreOptions, namer: Callable[[str], str] = str) -> None:
         self._paths = paths
         self._namer = namer
         self._options = options
 
-    def rotated_files(self) -> list[Backup]:
-        """The rotated files, oldest first. A file that an interrupted rotation left comes last, as 0."""
-        return numbered_files(self._paths)
-
     def stranded(self) -> list[Backup]:
-        return [backup for backup in self.rotated_files() if backup.order == (0,)]
+        return [backup for backup in numbered_files(self._paths) if backup.order == (0,)]
 
-    def rotate_file(self, file: OpenFile) -> None:
-        options, permissions = self._options, file.permissions
+    def rotate(self, file: Rotated) -> None:
         file.close_data()
-        self.rotate(lambda: clh.roll_over(self._paths.data, permissions, options.backups, options.use_gzip))
+        self.rename()
 
-    def rotate(self, roll_over: Callable[[], None]) -> None:
-        """Free the number 1, and let `roll_over` give it to the closed file."""
+    def rename(self) -> None:
+        """Rotate a data file that is closed."""
         self.recover()
         self._shift()
-        roll_over()
-        if not files.exists(self._backup(1).path()):
-            self.recover()
+        self._paths.folder.rename(self._paths.data, self._backup(1).plain)
 
     def recover(self) -> None:
         for stranded in self.stranded():
-            if files.exists(stranded.plain):
-                files.remove(stranded.packed)  # it may be incomplete
-                if self._options.use_gzip:
-                    clh.compress(stranded.plain, self._options.permissions.or_like(stranded.plain))
             self._shift()
             self._renumber(stranded, 1)
 
-    def _shift(self) -> None:
-        """Free the number 1. The shift goes from the oldest down, so it resumes at the gap where it stopped.
+    def uncompressed(self) -> list[str]:
+        plain = [self._backup(number).plain for number in range(self._first_gap(), 0, -1)]
+        return list(filter(self._paths.folder.exists, plain))
 
-        `doRollover` would shift too, but it overwrites a backup that it fails to `stat`.
-        """
+    def _first_gap(self) -> int:
+        """Return the lowest number that is free, or else the highest that is kept."""
         gap = 1
-        while gap != self._options.backups and files.exists(self._backup(gap).path()):
+        while gap != self._options.backups and self._paths.folder.exists(self._backup(gap).path()):
             gap += 1
-        self._backup(gap).remove()
+        return gap
+
+    def _shift(self) -> None:
+        """Free the number 1. The oldest moves first, so a shift resumes at the gap where it stopped."""
+        gap = self._first_gap()
+        self._backup(gap).remove(self._paths.folder)
         for number in range(gap, 1, -1):
             self._renumber(self._backup(number - 1), number)
 
     def _renumber(self, old: Backup, number: int) -> None:
-        path, new = old.path(), self._backup(number)
-        files.rename(path, new.plain if path == old.plain else new.packed)
+        folder, new = self._paths.folder, self._backup(number)
+        if folder.exists(old.plain):
+            folder.remove(old.packed)  # A kill has left it, perhaps incomplete.
+            folder.rename(old.plain, new.plain)
+        else:
+            folder.rename(old.packed, new.packed)
 
     def _backup(self, number: int) -> Backup:
         return Backup((-number,), self._namer(f"{self._paths.data}.{number}"))
 
 
 def lasting_backups(paths: LogPaths) -> list[Backup]:
-    """The rotated files that keep their names, which numbered ones do not, oldest first."""
-    return sorted(dated_files(paths) + backups_for(paths, StoreOptions()).rotated_files())
+    """List the rotated files that keep their names, which numbered ones do not, oldest first."""
+    return sorted(dated_files(paths) + stamped_backups(paths, StoreOptions()).rotated_files())
 
 
-def backups_for(paths: LogPaths, options: StoreOptions) -> TimestampedBackups | NumberedBackups:
-    if options.numbered:
-        return NumberedBackups(paths, options)
+def stamped_backups(paths: LogPaths, options: StoreOptions) -> TimestampedBackups:
     naming = TimelineBackups if TimelineBackups.is_open_path(paths.data) else TimestampedBackups
     return naming(paths, options)
 
 
 def list_backups(paths: LogPaths) -> list[Backup]:
-    """A log's rotated files under every naming, oldest first."""
-    return NumberedBackups(paths, StoreOptions()).rotated_files() + lasting_backups(paths)
+    """List a log's rotated files under every naming, oldest first."""
+    return numbered_files(paths) + lasting_backups(paths)

@@ -13,13 +13,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from loghandlers.fs import files
-from loghandlers.fs.files import Descriptor
+from loghandlers.fs.folders import Folder, folder_at
 from loghandlers.fs.permissions import Permissions
-from loghandlers.fs.streams import Content
 from loghandlers.report import Reporter
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths, temporary_file
-from loghandlers.store.rotation import clh
+from loghandlers.store.rotation import rollover_time
 
 STAMPED_NAME = re.compile(
     r"(?P<stem>.+)\.(?P<stamp>\d{8}T\d{6}Z)-(?P<number>\d{6,})(?P<ext>\.[^.]*)??(\.gz)?"
@@ -38,18 +37,18 @@ class Backup(NamedTuple):
 
     order: tuple[int, ...]
     plain: str
-    is_doubtful: bool = False  # nothing but its name says that it is one
+    is_doubtful: bool = False  # Nothing but its name says that it is one.
 
     @property
     def packed(self) -> str:
         return self.plain + ".gz"
 
     def path(self) -> str:
-        return self.plain if files.exists(self.plain) else self.packed
+        return self.plain if folder_at(os.path.dirname(self.plain)).exists(self.plain) else self.packed
 
-    def remove(self) -> None:
-        files.remove(self.packed)
-        files.remove(self.plain)
+    def remove(self, folder: Folder) -> None:
+        folder.remove(self.packed)
+        folder.remove(self.plain)
 
 
 def log_by_name(path: str) -> str | None:
@@ -112,10 +111,10 @@ def numbered_files(paths: LogPaths) -> list[Backup]:
         return []
     found, previous = [], 0
     for number, plain in sorted(named):
-        if number > max(noted_count, previous + 2):  # an interrupted rotation leaves a gap of one
+        if number > max(noted_count, previous + 2):  # An interrupted rotation leaves a gap of one.
             break
         is_doubtful = number > noted_count or not noted_count
-        if not _is_a_log(plain) and not (is_doubtful and _is_folder_or_copy(plain, paths.data)):
+        if not _is_a_log(plain) and not (is_doubtful and _is_folder_or_copy(plain, paths)):
             found.append(Backup((-number,), plain, is_doubtful))
             previous = number
     return sorted(found)
@@ -144,19 +143,18 @@ def claims(paths: LogPaths, path: str) -> bool:
 
 def keep(path: str, paths: LogPaths, reason: str, reporter: Reporter) -> None:
     """Copy a file of the log to a hidden name, and say where. The same bytes are kept only once."""
-    with Descriptor(path) as file, temporary_file(paths) as temporary:
-        files.write_new(
-            temporary, Content(file.size(), file.read).chunks(), Permissions().or_like(path), sync=True
-        )
+    folder = paths.folder
+    with folder.open(path) as file, temporary_file(paths) as temporary:
+        folder.write_new(temporary, file.content().chunks(), Permissions().or_like(path), sync=True)
         with open(temporary, "rb") as copy:
             kept = paths.hidden(f"{hashlib.file_digest(copy, 'sha256').hexdigest()[:16]}.kept")
-        files.replace(temporary, kept)
-    files.sync_folder(paths.folder)
+        folder.replace(temporary, kept)
+    files.sync_folder(folder.path)
     reporter.warn_once(f"{reason}, so the original is kept as {kept}")
 
 
 def _noted_backup_count(paths: LogPaths) -> int | None:
-    """How many numbered backups the log's writers keep: 0 if that is unknown, None if it cannot have any."""
+    """Return how many numbered backups the writers keep: 0 if that is unknown, None if there can be none."""
     note = read_note(paths)
     if note.settings.get("numbered"):
         return int(note.settings["backups"])
@@ -169,7 +167,9 @@ def _is_dated(paths: LogPaths) -> bool:
     """Whether concurrent-log-handler's timed handler, or its drop-in, has written this log."""
     note = read_note(paths)
     lock_files = map(paths.flock, {None, *(lock.folder for lock in note.locks)})
-    return bool(note.settings.get("dated")) or any(map(clh.read_rollover_time, lock_files))
+    return bool(note.settings.get("dated")) or any(
+        rollover_time.read(paths.folder, path) for path in lock_files
+    )
 
 
 def _is_a_log(path: str) -> bool:
@@ -177,12 +177,12 @@ def _is_a_log(path: str) -> bool:
     return os.path.exists(LogPaths(path).note)
 
 
-def _is_folder_or_copy(path: str, original: str) -> bool:
-    """Whether `path` is no regular file, or holds what `original` begins with."""
+def _is_folder_or_copy(path: str, paths: LogPaths) -> bool:
+    """Whether `path` is no regular file, or holds what the open file begins with."""
     with suppress(FileNotFoundError):
         if not stat.S_ISREG(os.stat(path).st_mode):
             return True
-        with Descriptor(path) as copy, Descriptor(original) as file:
+        with paths.folder.open(path) as copy, paths.folder.open(paths.data) as file:
             length = min(size := copy.size(), _COMPARED_BYTES)
             return size > 0 and all(
                 copy.read(length, at) == file.read(length, at) for at in (0, size - length)

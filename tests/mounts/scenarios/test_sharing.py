@@ -7,8 +7,8 @@ import socket
 import pytest
 
 from loghandlers.fs import processes
-from loghandlers.store.journal import Journal
 from loghandlers.store.open_file import OpenFile
+from loghandlers.store.progress import ProgressFile
 from tests import audit
 from tests.audit import KINDS
 from tests.children import before_next_call, stop_self
@@ -64,7 +64,7 @@ def test_a_soft_lock_of_a_killed_writer_is_cleared_on_its_node_and_waited_for_el
 
 
 @pytest.mark.on("nfs3", "gluster")
-@pytest.mark.parametrize(("owner", "step"), [(OpenFile, "write"), (Journal, "commit")])
+@pytest.mark.parametrize(("owner", "step"), [(OpenFile, "write"), (ProgressFile, "commit")])
 def test_the_other_node_finishes_a_killed_replay(cluster, owner, step):
     def replay_and_stop(folder):
         before_next_call(owner, step, stop_self)

@@ -11,7 +11,7 @@ import time
 import pytest
 
 from loghandlers.fs import files, processes
-from loghandlers.fs.mounts import Mount
+from loghandlers.fs.folders import Folder, folder_at
 from loghandlers.fs.permissions import Permissions
 from loghandlers.store.locking import soft
 from loghandlers.store.locking.soft import SoftLock
@@ -32,9 +32,8 @@ def nothing_is_taken_on_trust(monkeypatch):
 
 
 def lock_for(marker):
-    return SoftLock(
-        LogPaths(marker.with_suffix("")), None, Permissions(), Mount(local=True, flock_holds=True)
-    )
+    paths = LogPaths(marker.with_suffix(""))
+    return SoftLock(paths, paths.folder, Permissions())
 
 
 def ended_pid():
@@ -210,7 +209,7 @@ def test_two_who_clear_one_marker_never_both_win(tmp_path, stale_guard):
 
 def test_one_killed_while_clearing_blocks_nobody(marker):
     def clear():
-        before_next_call(files, "remove", stop_self)
+        before_next_call(Folder, "remove", stop_self)
         lock_for(marker).try_acquire()
 
     marker.write_text(f"{ended_pid()}\n{processes.host()}\n")
@@ -243,8 +242,8 @@ def test_filelock_and_we_exclude_each_other(marker):
 def test_an_old_marker_of_ours_in_a_clients_cache_is_not_the_lock(marker, monkeypatch):
     ours, theirs = lock_for(marker), lock_for(marker)
     assert ours.try_acquire()
-    cached = soft.read_marker(str(marker), fresh=False)
+    cached = soft.read_marker(folder_at(marker.parent), str(marker))
     ours.release()
     assert theirs.try_acquire()
-    monkeypatch.setattr(soft, "read_marker", lambda path, fresh: cached)
+    monkeypatch.setattr(soft, "read_marker", lambda folder, path: cached)
     assert not ours.try_acquire()

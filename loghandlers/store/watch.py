@@ -3,27 +3,18 @@
 import os
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 
-from loghandlers.fs import caches, files
-from loghandlers.fs.kept import KeptDescriptor
+from loghandlers.fs.folders import Folder
 from loghandlers.store.locking.lockset import Locks
 from loghandlers.store.open_file import OpenFile
 from loghandlers.store.paths import LogPaths
 
-_DELAY_SECONDS = 0.001  # for which a change that can cost no record may go unseen
+_DELAY_SECONDS = 0.001  # A change that can cost no record may go unseen for this long.
 
 
 class Watch:
     def unchanged(self) -> bool:
-        """True only if no name can have changed since the watch was made."""
-        return False
-
-    def has_moved(self) -> bool:
-        """Whether a folder further up may have been renamed, which `unchanged` can miss.
-
-        That takes the whole log along and costs no record, so it need not be seen at once.
-        """
+        """Return True only if no name can have changed since the watch was made."""
         return False
 
 
@@ -37,63 +28,35 @@ class FolderWatch(Watch):
     only once it is older than a tick. A server has its own clock, so there the age counts from first sight.
     """
 
-    def __init__(self, *, local: bool) -> None:
-        self._local = local
+    def __init__(self, folder: Folder) -> None:
+        self._is_shared = folder.is_shared
+        self._changed_at = folder.changed_at
         self._stamps: list[tuple[str, int]] = []
         self._first_seen = 0
-        self._opened: list[tuple[KeptDescriptor, int]] = []
 
     def restart(self, folders: Iterable[str]) -> Watch:
         """Note the folders' times, and return the watch to use. Call this first, then look at the files."""
-        self.close()
-        now = time.time_ns() if self._local else time.monotonic_ns()
+        now = time.monotonic_ns() if self._is_shared else time.time_ns()
         try:
-            stamps = [(folder, self._stamp_of(folder)) for folder in sorted(folders)]
+            stamps = [(folder, self._changed_at(folder)) for folder in sorted(folders)]
         except OSError:
             return NO_WATCH
         if stamps != self._stamps:
             self._stamps, self._first_seen = stamps, time.monotonic_ns()
         for _, stamp in stamps:
             tick = 20_000_000 if stamp % 10**9 else 2 * 10**9
-            if now - (stamp if self._local else self._first_seen) <= tick:
+            if now - (self._first_seen if self._is_shared else stamp) <= tick:
                 return NO_WATCH
-        with suppress(OSError):  # a folder may be entered, but not listed
-            if self._local:  # a descriptor saves resolving the path
-                self._opened = [(KeptDescriptor(folder, os.O_RDONLY), stamp) for folder, stamp in stamps]
         return self
 
     def unchanged(self) -> bool:
-        if not self._opened:
-            return self._paths_unchanged()
-        try:
-            for folder, stamp in self._opened:
-                if os.fstat(folder.fd).st_ctime_ns != stamp:
-                    return False
-        except OSError:
-            return False
-        return True
-
-    def has_moved(self) -> bool:
-        return bool(self._opened) and not self._paths_unchanged()
-
-    def close(self) -> None:
-        opened, self._opened = self._opened, []
-        for folder, _ in opened:
-            files.close_quietly(folder)
-
-    def _paths_unchanged(self) -> bool:
         try:
             for folder, stamp in self._stamps:
-                if self._stamp_of(folder) != stamp:
+                if self._changed_at(folder) != stamp:
                     return False
         except OSError:
             return False
         return True
-
-    def _stamp_of(self, folder: str) -> int:
-        if not self._local:
-            caches.refresh_attributes(folder)
-        return os.stat(folder).st_ctime_ns
 
 
 class NameWatch(Watch):
@@ -112,7 +75,7 @@ class NameWatch(Watch):
             if os.access(path, os.F_OK):
                 return False
         try:
-            if os.stat(self._data).st_ino != self._file.inode:  # an open file's inode is not reused
+            if os.stat(self._data).st_ino != self._file.inode:  # An open file's inode is not reused.
                 return False
         except OSError:
             return False

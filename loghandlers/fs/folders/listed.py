@@ -1,0 +1,73 @@
+"""Folders whose client may answer from its cache whatever it is asked, until the folder is listed."""
+
+import os
+import sys
+import time
+from contextlib import suppress
+
+from loghandlers.fs import caches
+from loghandlers.fs.folders.shared import SharedDescriptor, SharedFolder
+
+_FORGET_SECONDS = 3.0  # FUSE and GlusterFS each keep a name for one second.
+
+
+class UnknownFolder(SharedFolder):
+    """The most careful class: the soft lock, no file kept open, and a listing before each look.
+
+    While the log's lock is held, one listing serves all looks.
+    """
+
+    _listed: set[str] | None = None  # The names in the folder when this turn began.
+
+    def begin_turn(self) -> None:
+        self._listed = set(self.names())
+
+    def end_turn(self) -> None:
+        self._listed = None
+
+    def _look_up(self, path: str) -> None:
+        folder, name = os.path.split(path)
+        listed = self._listed if folder == self.path else None
+        if listed is not None and (name in listed) == os.path.lexists(path):
+            return
+        # A listing renews the names that it holds, but the client goes on showing one that it lacks.
+        deadline = time.monotonic() + _FORGET_SECONDS
+        while name not in self.names(folder) and os.path.lexists(path) and time.monotonic() < deadline:
+            self._forget(path)
+            time.sleep(0.001)
+        super()._look_up(path)
+
+    def _forget(self, path: str) -> None:
+        """Ask the client to drop a name that no longer exists."""
+        caches.refresh_name(path)
+
+
+class _GlusterDescriptor(SharedDescriptor):
+    def refresh(self) -> None:
+        """Also drop the client's own copy of a small file.
+
+        The client keeps that copy for as long as the file's time stays the same, and a write from a host
+        whose clock is behind leaves that time as it is. Any change made through this client drops the copy.
+        """
+        super().refresh()
+        if self.size() and sys.platform == "linux":
+            with suppress(OSError):
+                os.posix_fallocate(self.fd, 0, 1)
+
+    def flush(self) -> None:
+        caches.refresh_attributes(self.fd)  # This waits for the writes, which `close` does not.
+        super().flush()
+
+
+class GlusterFolder(UnknownFolder):
+    """GlusterFS on its stock settings, under which the client caches attributes and small files."""
+
+    flock_holds = True
+    keeps_files_open = True
+    _descriptor = _GlusterDescriptor
+
+    def _forget(self, path: str) -> None:
+        if sys.platform == "linux":
+            with suppress(OSError):  # A user who may not write the file waits for the name to expire.
+                os.setxattr(path, "inode-invalidate", b"1")
+        super()._forget(path)

@@ -1,0 +1,291 @@
+"""This process's batch for one log. It stays open, so that storing a record takes one write.
+
+The writer replays its batch from a copy in memory. The file serves readers, and others after a kill.
+"""
+
+import errno
+import math
+import os
+import sys
+import threading
+import time
+import weakref
+from bisect import bisect_right
+from contextlib import AbstractContextManager, nullcontext, suppress
+from operator import itemgetter
+
+from loghandlers.formats.base import Entry, Format
+from loghandlers.fs import files, processes
+from loghandlers.fs.folders import Folder, folder_at
+from loghandlers.fs.kept import KeptDescriptor
+from loghandlers.fs.permissions import Permissions
+from loghandlers.store.batch_files import BatchName, dump_entry
+from loghandlers.store.locking.lockset import introduce_writer
+from loghandlers.store.options import StoreOptions
+from loghandlers.store.paths import LogPaths, batches_beside
+from loghandlers.store.progress import Progress, identify, read_progress
+
+MOST_SECONDS = 60.0  # A batch that holds no lock ends after this long, well before others call it stale.
+MOST_BYTES = 4 << 20
+ENDED = ".ended"  # The suffix of a request for a replay, if the batch takes no more records.
+_DUE_RECORDS, _DUE_BYTES = 4096, 1 << 20
+_IN_PLACE_SECONDS = 0.001
+
+
+class Batch:
+    """One batch file, and a copy of its newest records with the offset at which each ends."""
+
+    def __init__(self, name: BatchName, log_id: str, file: KeptDescriptor, size: int, disk: Folder) -> None:
+        self.name = name
+        self.log_id = log_id
+        self.file = file
+        self.disk = disk
+        self.began = os.fstat(file.fd).st_mtime
+        self.mutex = threading.Lock()
+        self.is_open = True  # It takes more records.
+        self.size = size
+        self.records: list[tuple[Entry, int]] = []
+        self.spilled_until = 0  # The records before this offset are only in the file.
+        self._due_size, self._due_count = size + _DUE_BYTES, _DUE_RECORDS
+        self._ends_at = math.inf if self._hold_lock() else time.monotonic() + MOST_SECONDS
+        self._check_at = self._ends_at if disk.is_shared else 0.0
+
+    def append(self, line: bytes, entry: Entry) -> bool | None:
+        """Store one record, or return None if the batch has ended. Return whether a replay is now due."""
+        with self.mutex:
+            was_open, self.is_open = self.is_open, False  # So an exception ends the batch.
+            if not (
+                was_open and (self.file.is_ours() if time.monotonic() < self._check_at else self._lasts())
+            ):
+                return None
+            end = self.size + len(line)
+            try:
+                self.file.write(line, self.size)
+                self.records.append((entry, end))
+                self.size, self.is_open = end, True
+            except BaseException:
+                self.size = end if self.records and self.records[-1][1] == end else self.size
+                self.cut_at(self.size)
+                raise
+            if end < self._due_size and len(self.records) < self._due_count:
+                return False
+            self._due_size, self._due_count = end + _DUE_BYTES, len(self.records) + _DUE_RECORDS
+            return True
+
+    def end(self) -> None:
+        """Take no more records."""
+        with self._between_appends():
+            self.is_open = False
+
+    def waiting(self) -> tuple[int, list[tuple[Entry, int]]]:
+        """Return `spilled_until` and a copy of `records`, which agree with each other."""
+        with self._between_appends():
+            return self.spilled_until, self.records[:]
+
+    def forget(self, until: int) -> None:
+        """Drop the records up to this offset from memory, since the log has them."""
+        with self._between_appends():
+            del self.records[: bisect_right(self.records, until, key=itemgetter(1))]
+            self._due_size, self._due_count = self.size + _DUE_BYTES, _DUE_RECORDS
+
+    def spill(self, *, sync: bool) -> int:
+        """Send the records to the server, drop them from memory, and return their count."""
+        with self._between_appends():
+            if not self.records:
+                return 0
+            was_open, self.is_open = self.is_open, False  # A network mount reports a full disk only now.
+            if not self.file.is_same_as(self.disk.cached_stat(self.name.path)):
+                raise FileNotFoundError(errno.ENOENT, "it has been deleted or closed", self.name.path)
+            self.file.sync() if sync else self.file.flush()
+            count = len(self.records)
+            self.spilled_until, self.records, self.is_open = self.size, [], was_open
+            self._check_at = self._ends_at if self.disk.is_shared else 0.0
+            return count
+
+    def cut_at(self, end: int) -> None:
+        with suppress(OSError):
+            if self.file.is_ours():
+                self.file.truncate(end)
+
+    def has_moved(self) -> bool:
+        """Whether the file has gone elsewhere with its folder, rather than been deleted."""
+        is_in_place = self.file.is_same_as(self.disk.stat(self.name.path))
+        return not is_in_place and self.file.is_ours() and not self.disk.is_deleted(self.file)
+
+    def _between_appends(self) -> AbstractContextManager[object]:
+        # At exit, a daemon thread that will never run again may have the mutex.
+        return nullcontext() if self.mutex.locked() and sys.is_finalizing() else self.mutex
+
+    def _lasts(self) -> bool:
+        now = time.monotonic()
+        self._check_at = min(now + _IN_PLACE_SECONDS, self._ends_at)
+        return now < self._ends_at and self.file.is_same_as(self.disk.cached_stat(self.name.path))
+
+    def _hold_lock(self) -> bool:
+        """Lock the file, so that every host can see that its writer lives."""
+        if self.disk.flock_holds and os.name == "posix":  # On Windows the lock would keep readers out.
+            with suppress(OSError):
+                self.disk.lock(self.file.fd)
+                return True
+        return False
+
+
+class OwnBatches:
+    """The batches of this process for one log, of which only the newest takes records.
+
+    All handlers for that log share them, which keeps a thread's records in order. Any thread may `append`.
+    """
+
+    def __init__(self, paths: LogPaths, format: Format, options: StoreOptions) -> None:
+        self.format = format
+        self.spill_folder = paths.spills(options.spill_folder)
+        self.is_waiting = False  # Whether they may have records that the log lacks.
+        self._paths = paths.for_another_thread()
+        self._options = options
+        self._folder = batches_beside(self.spill_folder)
+        self._pid = os.getpid()
+        self._writer = f"{time.time_ns()}-{processes.tag()}"
+        self._count = 0
+        self._beginning = threading.RLock()
+        self._newest: Batch | None = None
+        self._batches: list[Batch] = []
+        self._left: set[str] = set()
+
+    @property
+    def batches(self) -> list[Batch]:
+        """The batches that are not finished, oldest first. A forked child has none of its parent's."""
+        return sorted(self._batches[:], key=lambda batch: batch.name) if os.getpid() == self._pid else []
+
+    def append(self, entry: Entry, is_reentrant: bool = False) -> bool:
+        """Store the entry, or raise OSError. Return whether a replay is now due."""
+        line, batch = dump_entry(entry), self._newest
+        while True:
+            # The call that a signal handler has interrupted may hold the mutex.
+            if batch and not (is_reentrant and batch.mutex.locked()):
+                self.is_waiting = True
+                if (is_due := batch.append(line, entry)) is not None:
+                    self.is_waiting = True  # Another thread may have replayed meanwhile.
+                    return is_due
+            batch = self._follow(batch)
+
+    def wrote(self, batch: BatchName) -> bool:
+        return batch.writer == self._writer
+
+    def answers_for(self, batch: BatchName) -> bool:
+        """Whether the batch is ours, perhaps begun just now, and has not been left to the next writer."""
+        return self.wrote(batch) and batch.name not in self._left
+
+    def holds(self, entry: Entry) -> bool:
+        return any(held is entry for batch in self._batches[:] for held, _ in batch.records[:])
+
+    def request_replay(self, batch: Batch, *, has_ended: bool) -> None:
+        """Ask the next writer, on any host, to replay the batch."""
+        path = os.path.join(self.spill_folder, batch.name.name + (ENDED if has_ended else ""))
+        if self._options.spill_folder:  # A writer that joined meanwhile may have replaced the note.
+            introduce_writer(self._paths, self.format, self._options)
+        with suppress(OSError):  # Without the request, others replay it once it is overdue.
+            if not batch.disk.exists(path):
+                self._create(batch.disk, path, self._permissions()).close()
+
+    def release(self, batch: Batch) -> None:
+        """Close a batch that has ended."""
+        with suppress(ValueError):  # Another handler was quicker.
+            self._batches.remove(batch)
+        files.close_quietly(batch.file)
+
+    def leave(self, batch: Batch) -> None:
+        """Release a batch that has ended, and ask the next writer to replay and delete it."""
+        self._left.add(batch.name.name)
+        self.release(batch)
+        self.request_replay(batch, has_ended=True)
+
+    def share_with(self, format: Format) -> None:
+        """Take the records of one more handler."""
+        if (wider := self.format.for_records_of(format.settings)) is not self.format:
+            self.format, self._newest = wider, None
+
+    def _follow(self, ended: Batch | None) -> Batch:
+        """Begin a new batch, unless another thread has just done that."""
+        with self._beginning:
+            while self._newest is None or self._newest is ended:
+                self._count += 1
+                number = self._count
+                if batch := self._begin(number):
+                    self._batches.append(batch)
+                    if number == self._count:  # Otherwise a signal handler has begun a later one.
+                        self._newest = batch
+            return self._newest
+
+    def _begin(self, number: int) -> Batch | None:
+        """Create a batch. Return None if a new generation began meanwhile, which may not know of it."""
+        paths, permissions = self._paths, self._permissions()
+        is_beside_log = self._folder == paths.batches
+        introduce_writer(paths, self.format, self._options)
+        try:
+            progress = identify(paths, permissions)
+        except OSError as error:
+            if is_beside_log or not error.errno:
+                raise
+            progress = Progress()  # This is what `spill_directory` is for.
+        interval = math.ceil(min(self._options.flush_interval, MOST_SECONDS))
+        file_name = f"{self._writer}-{number:09}-g{progress.generation}-{interval}s.batch"
+        name = BatchName.parse(self._folder, file_name)
+        assert name is not None
+        disk = paths.folder if is_beside_log else folder_at(self._folder, writing=True)
+        header = files.dump_document(
+            files.NEWEST_VERSION,
+            format=self.format.name,
+            settings=self.format.settings,
+            log=progress.log_id,
+            path=paths.data,
+        )
+        file, batch = self._create(disk, name.path, permissions), None
+        try:
+            file.write(header, 0)
+            if self._options.fsync:
+                files.sync_folder(self._folder)
+                files.sync_folder(os.path.dirname(self._folder))
+            if not is_beside_log or read_progress(paths).generation == progress.generation:
+                with suppress(OSError):
+                    permissions.make_folder(
+                        self.spill_folder
+                    )  # This makes other writers look at the batches.
+                batch = Batch(name, progress.log_id, file, len(header), disk)
+        finally:
+            if batch is None:
+                files.close_quietly(file)
+                files.discard(name.path)
+        return batch
+
+    def _permissions(self) -> Permissions:
+        return self._paths.permissions(self._options.permissions)
+
+    def _create(self, disk: Folder, path: str, permissions: Permissions) -> KeptDescriptor:
+        attempts_left = 10  # Writers remove the folder whenever they find it empty.
+        while True:
+            try:
+                disk.make_subfolder(os.path.dirname(path), permissions)
+                return disk.create(path, permissions)
+            except OSError as error:
+                if error.errno not in files.GONE or not (attempts_left := attempts_left - 1):
+                    raise
+                disk.exists(os.path.dirname(path))  # The client may still show the old folder.
+
+
+_by_log: "weakref.WeakValueDictionary[tuple[object, ...], OwnBatches]" = weakref.WeakValueDictionary()
+
+
+def batches_for(paths: LogPaths, format: Format, options: StoreOptions) -> OwnBatches:
+    key = os.getpid(), paths.data, paths.spills(options.spill_folder), format.name
+    batches = _by_log.setdefault(key, OwnBatches(paths, format, options))
+    batches.share_with(format)
+    return batches
+
+
+def close_inherited() -> None:
+    """Close the parent's batches in a forked child, whose descriptors would keep their locks alive."""
+    for batches in list(_by_log.values()):
+        for batch in batches._batches:
+            batch.is_open = False
+            files.close_quietly(batch.file)
+    _by_log.clear()

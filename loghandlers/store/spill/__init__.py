@@ -1,1 +1,0 @@
-"""Where records wait until they are in their log."""
