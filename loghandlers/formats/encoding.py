@@ -74,8 +74,6 @@ def require_text(chunks: Iterable[bytes], codec: str) -> None:
 class Decoder:
     """Decodes a file piece by piece. Bytes that are not text become surrogates, as torn tails have some."""
 
-    is_assumed = False
-
     def __init__(self, codec: str) -> None:
         self.codec = codec
         superset, errors = _lossless(codec)

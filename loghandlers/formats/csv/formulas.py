@@ -20,7 +20,7 @@ def escape(text: str, delimiter: str = ",") -> str:
     """Guard each formula in a cell of a file with this delimiter."""
     if text[:1] in "+-" and looks_like_number(text):
         return text
-    text = _inner_formulas(delimiter).sub(r"\1'", text)
+    text = _guard_inside(text, delimiter)
     return "'" + text if _FORMULA.match(text) else text
 
 
@@ -28,12 +28,21 @@ def unescape(text: str, delimiter: str) -> str:
     if "'" not in text:
         return text
     text = text[1:] if text.startswith("'") and _FORMULA.match(text) else text
-    return _inner_guards(delimiter).sub(r"\1", text)
+    return _unguard_inside(text, delimiter)
 
 
 def reescape(text: str, old_delimiter: str, new_delimiter: str) -> str:
     """Change a cell's inner guards for a file with another delimiter."""
-    return _inner_formulas(new_delimiter).sub(r"\1'", _inner_guards(old_delimiter).sub(r"\1", text))
+    return _guard_inside(_unguard_inside(text, old_delimiter), new_delimiter)
+
+
+def _guard_inside(text: str, delimiter: str) -> str:
+    # With a template such as r"\1'", `re` would import a module, which a write must not do.
+    return _inner_formulas(delimiter).sub(lambda match: match[1] + "'", text)
+
+
+def _unguard_inside(text: str, delimiter: str) -> str:
+    return _inner_guards(delimiter).sub(lambda match: match[1], text)
 
 
 @cache

@@ -94,6 +94,8 @@ def _parse(
     sample: bytes, is_all: bool, options: Options, stated: ReadOptions, detected: Detected
 ) -> Header | None:
     """Parse the header in `sample`. None if that needs a longer sample."""
+    if sample in (b"\xff", b"\xfe"):  # half of UTF-16's byte-order mark, in a file that is being begun
+        sample = b""
     bom = bom_of(sample)
     if kind := kind_by_signature(sample):
         raise LogFileError(f"this is {kind}, not CSV; save it as CSV, or use another file")

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple, NoReturn
 import orjson
 
 from loghandlers.errors import MAX_DEPTH, MAX_RECORD_BYTES, LogFileError
-from loghandlers.formats.encoding import REMEDY, UNDECODED, Decoder
+from loghandlers.formats.encoding import REMEDY, UNDECODED
 from loghandlers.formats.trace.events import Event
 
 CHUNK_BYTES = 1 << 16  # larger chunks are slower: their events no longer fit the processor's cache
@@ -66,7 +66,6 @@ class Scanner:
         self.stack_frames: dict[str, Any] = {}
         self.other_keys: set[str] = set()  # which hold data that viewers show, outside the events
         self.lacks_array = False
-        self.decoder = Decoder("utf-8")
         self._stream = stream
         self._on_bad = on_bad
         self._buffer = b""
