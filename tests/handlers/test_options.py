@@ -213,6 +213,7 @@ def test_every_file_gets_the_mode_and_the_mask_is_never_touched(kind, options, t
     handler = audit.make_handler(kind, tmp_path / "run", maxBytes=400, use_gzip=True, **options)
     for n in range(30):
         audit.logger_for(handler).info("", extra={f"key{n // 10}": "x" * 30})
+    handler.close()
     made = list(tmp_path.rglob("*"))
     assert any(path.suffix == ".gz" for path in made)
     assert {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in made} == {

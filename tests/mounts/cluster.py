@@ -18,16 +18,23 @@ _libc = ctypes.CDLL(None)
 
 
 class Cluster:
-    """One folder, which the nodes "a" and "b" mount. `stored` is that folder on the server's own disk."""
+    """One folder, which the nodes "a" and "b" mount. `stored` is that folder on the server's own disk.
+
+    On NFS, the node "server" works on that disk.
+    """
 
     def __init__(self, name):
         self._name = name
         self.stored = Path(os.environ["BACKING"], name)
 
+    @classmethod
+    def create(cls, name):
+        """Make the folder where the server expects that: a brick must not be written directly."""
+        Path(os.environ["BACKING" if "NODE_A" in os.environ else "MOUNT_A"], name).mkdir()
+        return cls(name)
+
     def subfolder(self, name):
-        cluster = Cluster(f"{self._name}/{name}")
-        cluster.stored.mkdir()
-        return cluster
+        return Cluster.create(f"{self._name}/{name}")
 
     def start(self, node, function, *args, **keywords):
         """Call `function(folder, ...)` in a new process on that node."""
@@ -42,6 +49,8 @@ class Cluster:
 
 def _enter(node):
     """Move this process to a node, and return the path of its mount."""
+    if node == "server":
+        return Path(os.environ["BACKING"])
     if pid := os.environ.get(f"NODE_{node.upper()}"):
         for kind in "net", "uts", "mnt":
             with open(f"/proc/{pid}/ns/{kind}") as namespace:

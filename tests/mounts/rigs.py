@@ -18,14 +18,16 @@ from tests.children import ROOT
 
 TOOLS = ROOT / "tests/tools"
 LEASE_SECONDS = 10  # the shortest that Linux's NFS server allows
-MOUNTS = {  # pytest-xdist gives the first two to one worker, so they are the slowest and the quickest
+MOUNTS = {
     "nfs4.2": ["nfs-pair", "vers=4.2", "--"],
-    "gluster": ["two-mounts"],
+    "gluster": ["cluster-pair", "gluster"],
+    "ceph": ["cluster-pair", "ceph"],
     "smb": ["nfs-pair", "cifs", "--"],
     "nfs3": ["nfs-pair", "vers=3", "--"],
     "nfs4.1": ["nfs-pair", "vers=4.1", "--"],
     "nfs3-nolock": ["nfs-pair", "vers=3", "vers=3,nolock", "--"],  # only node B has `nolock`
 }
+SERVERS = {"gluster": ["glusterd"], "ceph": ["ceph-mon", "ceph-osd", "ceph-mds", "ceph-fuse"]}
 FULL_SWEEP = os.environ.get("LOGHANDLERS_SWEEP") == "all"
 
 
@@ -45,8 +47,8 @@ def why_no_fuse():
 
 def why_not(mount):
     """Return the reason why this machine cannot run `mount`, or None."""
-    if mount == "gluster":
-        return why_no_fuse() or missing_program("ip", "ss", "glusterfs", "glusterfsd")
+    if mount in SERVERS:
+        return why_no_fuse() or missing_program("ip", *SERVERS[mount])
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return "User-Mode Linux needs Linux on x86-64"
     return missing_program("apt-get", "dpkg", "setpriv", "nsenter") or _why_no_boot()

@@ -1,7 +1,7 @@
 """These tests run inside a rig, which tests/mounts/rigs.py starts. Elsewhere they are not collected."""
 
 import os
-import tempfile
+import uuid
 
 import pytest
 
@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture
 def cluster():
-    return Cluster(os.path.basename(tempfile.mkdtemp(dir=os.environ["BACKING"])))
+    return Cluster.create(uuid.uuid4().hex)
 
 
 @pytest.fixture(params=["auto", "soft"] if FULL_SWEEP else ["auto"])

@@ -41,7 +41,7 @@ def test_a_node_that_looked_for_the_missing_file_appends_to_it(cluster, kind, lo
 
 
 @pytest.mark.on("nfs4.2")
-@pytest.mark.never_on("gluster")
+@pytest.mark.never_on("gluster", "ceph")
 def test_a_kill_inside_a_widening_keeps_a_file_that_the_node_has_open(cluster, lock):
     """To rename over an open file, an NFS client first renames that file to a name that it later deletes."""
 

@@ -8,7 +8,7 @@ from tests.audit import KINDS
 from tests.mounts.cluster import hold_lock, link, write
 from tests.mounts.rigs import LEASE_SECONDS
 
-pytestmark = pytest.mark.never_on("gluster")
+pytestmark = pytest.mark.never_on("gluster", "ceph")
 
 
 def stopped_holders(cluster, lock):

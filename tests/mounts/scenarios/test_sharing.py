@@ -48,7 +48,7 @@ def test_nodes_compress_each_others_files(cluster, kind, backups, lock):
     assert all(file.suffix == ".gz" for file in audit.data_files(kind, cluster.stored)[:-1])
 
 
-@pytest.mark.never_on("gluster")
+@pytest.mark.never_on("gluster", "ceph")
 def test_one_node_has_a_slow_link(cluster, lock):
     with link("b", "5ms"):
         write_together(cluster, "csv", lock=lock)
@@ -125,7 +125,7 @@ def test_a_lock_on_one_nodes_own_disk_gets_a_warning(cluster, capfd):
 
 
 @pytest.mark.on("nfs4.2")
-@pytest.mark.only_on("nfs3", "nfs4.1", "nfs4.2", "gluster")
+@pytest.mark.only_on("nfs3", "nfs4.1", "nfs4.2", "ceph")
 def test_concurrent_log_handler_shares_a_rotating_file_from_the_other_node(cluster):
     def write_with_theirs(folder):
         from concurrent_log_handler import ConcurrentRotatingFileHandler
@@ -148,7 +148,7 @@ def test_concurrent_log_handler_shares_a_rotating_file_from_the_other_node(clust
 
 
 @pytest.mark.on("nfs4.2")
-@pytest.mark.never_on("gluster")
+@pytest.mark.never_on("gluster", "ceph")
 def test_a_slow_mount_is_named_once(cluster, capfd):
     with link("a", "20ms"):
         cluster.run("a", write, "csv", "a", range(12))

@@ -83,17 +83,22 @@ def storm(cluster, kills, **options):
     assert f"late{kills // 4 * 4 - 1}" in logs["README's rows"][0]
 
 
-@pytest.mark.on("nfs4.2")
+@pytest.mark.on("nfs4.2", "gluster")
+def test_24_kills_lose_nothing(cluster, lock):
+    storm(cluster, 24, lock=lock)
+
+
+@pytest.mark.only_on("nfs4.2", "gluster", "ceph")
 def test_100_kills_lose_nothing(cluster, lock):
     storm(cluster, 100, lock=lock)
 
 
-@pytest.mark.on("nfs4.1")
+@pytest.mark.on("nfs4.1", "gluster", "ceph")
 def test_kills_lose_no_batched_record(cluster, lock):
     storm(cluster, 24, lock=lock, flush_interval=0.05)
 
 
-@pytest.mark.only_on("nfs4.2")
+@pytest.mark.only_on("nfs4.2", "gluster", "ceph")
 def test_the_demo_runs(cluster):
     def demo(folder):
         command = [sys.executable, "-m", "loghandlers", "demo", folder]
