@@ -1,6 +1,7 @@
 """Run a small sweep through all four handlers, and look at it.
 
-One run is killed and resumed, and one rank is slow. A second demo in the same folder appends to the first.
+One run loses a rank and is resumed, and one rank is slow.
+A second demo in the same folder appends to the first.
 """
 
 import argparse
@@ -9,7 +10,7 @@ import shlex
 from types import ModuleType
 
 from loghandlers.analysis.api import require_extra
-from loghandlers.cli import compare, plot, summary
+from loghandlers.cli import compare, plot, status, summary
 from loghandlers.cli.demo import sweep
 from loghandlers.store.paths import refuse_url
 
@@ -27,15 +28,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     refuse_url("DIRECTORY", args.directory)
-    sweep.run_sweep(os.path.abspath(args.directory))
     folder = os.path.join(os.curdir, args.directory) if args.directory.startswith("-") else args.directory
+
+    def while_hung() -> None:
+        print(
+            f"With lr={sweep.KILLED_RATE}, a rank has just been killed, and the job hangs. Which, and where?"
+        )
+        _show(status, folder)
+
+    sweep.run_sweep(os.path.abspath(args.directory), while_hung)
     table, trace, timeline, lines, image = (
         os.path.join(folder, name)
         for name in ("metrics.csv", "trace.json", "timeline", "log.jsonl", "curves.png")
     )
     print(f"""\
-{sweep.RANKS} processes trained with {len(sweep.RATES)} learning rates. The run with lr={sweep.KILLED_RATE}
-was killed at step {sweep.KILLED_AT}, and resumed. Rank {sweep.SLOW_RANK} had a slow disk. They wrote:
+
+That run was resumed. In all, {sweep.RANKS} processes trained with {len(sweep.RATES)} learning rates, and \
+rank {sweep.SLOW_RANK} had a slow disk. They wrote:
 
   {table}
       a row for each rank and step
@@ -51,8 +60,8 @@ was killed at step {sweep.KILLED_AT}, and resumed. Rank {sweep.SLOW_RANK} had a 
     except ModuleNotFoundError as error:
         print(f"\nTo compare the runs and draw them, {error}")
         return 0
-    _show(compare, table, "--by", "lr", "--min", "loss")
-    _show(plot, table, "--by", "lr", "-o", image)
+    _show(compare, folder, "--min", "loss")
+    _show(plot, folder, "-o", image)
     print(f"Open {image} to see the curves.")
     return 0
 

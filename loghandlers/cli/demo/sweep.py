@@ -9,6 +9,8 @@ import random
 import signal
 import tempfile
 import time
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ RATES = (0.1, 0.5, 1.5)
 RANKS = 4
 STEPS = 120
 SLOW_RANK = 2
-KILLED_RATE, KILLED_AT = 0.5, 70
+KILLED_RATE, KILLED_RANK, KILLED_AT = 0.5, 1, 71
 CHECKPOINT_EVERY = 50
 _EVALUATE_EVERY = 10
 _BATCH = 32
@@ -58,8 +60,11 @@ def configuration(directory: str) -> dict[str, Any]:
     }
 
 
-def run_sweep(directory: str) -> None:
-    """Train with each learning rate. The workers configure nothing: they inherit the handlers."""
+def run_sweep(directory: str, while_hung: Callable[[], None]) -> None:
+    """Train with each learning rate, and call `while_hung` once a rank is dead and the others wait for it.
+
+    The workers configure nothing: they inherit the handlers.
+    """
     try:
         logging.config.dictConfig(configuration(directory))
     except ValueError as error:  # its own text names only the handler
@@ -69,9 +74,12 @@ def run_sweep(directory: str) -> None:
             with tempfile.TemporaryDirectory() as folder:
                 checkpoint = Path(folder, "checkpoint.json")
                 if rate == KILLED_RATE:
-                    _launch(rate, checkpoint, KILLED_AT)
-                if any(_launch(rate, checkpoint, None)):
-                    raise ChildProcessError("a worker of the demo failed")
+                    _lose_a_rank(rate, checkpoint, while_hung)
+                group = Group()  # its barrier must outlive the workers' start
+                for worker in _launch(group, rate, checkpoint, None):
+                    worker.join()
+                    if worker.exitcode:
+                        raise ChildProcessError("a worker of the demo failed")
     finally:
         logger = logging.getLogger("demo")
         for handler in list(logger.handlers):
@@ -79,10 +87,20 @@ def run_sweep(directory: str) -> None:
             handler.close()
 
 
-def _launch(rate: float, checkpoint: Path, killed_at: int | None) -> list[int | None]:
-    """Run a process for each rank, and return their exit codes."""
-    group = Group()
-    workers = [
+def _lose_a_rank(rate: float, checkpoint: Path, while_hung: Callable[[], None]) -> None:
+    """Train until one rank is killed. Then end the others, as a launcher would."""
+    workers = _launch(group := Group(), rate, checkpoint, KILLED_AT)
+    workers[KILLED_RANK].join()
+    group.wait_for_the_living()
+    while_hung()
+    for worker in workers:
+        worker.kill()
+        worker.join()
+
+
+def _launch(group: "Group", rate: float, checkpoint: Path, killed_at: int | None) -> list[BaseProcess]:
+    """Start a process for each rank."""
+    workers: list[BaseProcess] = [
         _SPAWN.Process(
             target=train, args=(rank, group, rate, checkpoint, killed_at), name="trainer", daemon=True
         )
@@ -90,9 +108,7 @@ def _launch(rate: float, checkpoint: Path, killed_at: int | None) -> list[int | 
     ]
     for worker in workers:
         worker.start()
-    for worker in workers:
-        worker.join()
-    return [worker.exitcode for worker in workers]
+    return workers
 
 
 class Group:
@@ -101,6 +117,12 @@ class Group:
     def __init__(self) -> None:
         self._barrier = _SPAWN.Barrier(RANKS, timeout=_PATIENCE_SECONDS)
         self._gradients = _SPAWN.RawArray("d", RANKS * WEIGHTS)
+
+    def wait_for_the_living(self) -> None:
+        """Return once all ranks but one wait in `all_reduce`."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while self._barrier.n_waiting < RANKS - 1 and time.monotonic() < deadline:
+            time.sleep(0.01)
 
     def all_reduce(self, rank: int, gradient: list[float]) -> list[float]:
         """Wait for every rank's gradient, and return their mean."""
@@ -123,6 +145,8 @@ def train(rank: int, group: Group, rate: float, checkpoint: Path, killed_at: int
     for step in range(done + 1, STEPS + 1):
         with log.span("step", lr=rate, step=step):
             with log.span("load"):
+                if (rank, step) == (KILLED_RANK, killed_at):
+                    os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
                 batch = examples(generator, _BATCH)
                 if rank == SLOW_RANK:
                     time.sleep(_SLOW_DISK_SECONDS)
@@ -138,5 +162,3 @@ def train(rank: int, group: Group, rate: float, checkpoint: Path, killed_at: int
         log.info("metrics", extra=row)
         if rank == 0 and step % CHECKPOINT_EVERY == 0:
             checkpoint.write_text(json.dumps([step, network.units]))
-        if step == killed_at:
-            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
