@@ -5,30 +5,12 @@ torchrun --nproc-per-node 2 --master-addr 127.0.0.1 huggingface_train.py
 
 import argparse
 import glob
-import logging.config
 import os
 
 import transformers
 
+import loghandlers
 from loghandlers.integrations.huggingface import LoghandlersCallback
-
-
-def configure_logging(folder):
-    logging.config.dictConfig(
-        {
-            "version": 1,
-            "disable_existing_loggers": False,
-            "handlers": {
-                "metrics": {"class": "loghandlers.CSVRowHandler", "filename": f"{folder}/metrics.csv"},
-                "params": {"class": "loghandlers.CSVRowHandler", "filename": f"{folder}/params.csv"},
-                "trace": {"class": "loghandlers.TraceEventHandler", "filename": f"{folder}/trace.json"},
-            },
-            "loggers": {
-                "train": {"level": "INFO", "handlers": ["metrics", "trace"]},
-                "train.params": {"handlers": ["params"]},
-            },
-        }
-    )
 
 
 def counting(count):
@@ -43,7 +25,7 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--lr", type=float, default=0.01)
     options = parser.parse_args()
-    configure_logging(options.folder)
+    loghandlers.start_run(options.folder)
     transformers.set_seed(0)
     config = transformers.GPT2Config(
         vocab_size=32, n_positions=8, n_embd=16, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0
@@ -64,7 +46,7 @@ if __name__ == "__main__":
         ),
         train_dataset=counting(160),
         eval_dataset=counting(32),
-        callbacks=[LoghandlersCallback("train")],
+        callbacks=[LoghandlersCallback()],
     )
     # A checkpoint is whole once it has the Trainer's state.
     state = max(glob.glob(f"{options.folder}/*/trainer_state.json"), key=os.path.getmtime, default=None)

@@ -2,7 +2,6 @@
 
 import argparse
 import glob
-import logging.config
 import os
 
 import lightning
@@ -10,25 +9,8 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader, TensorDataset
 
+import loghandlers
 from loghandlers.integrations.lightning import LoghandlersLogger
-
-
-def configure_logging(folder):
-    logging.config.dictConfig(
-        {
-            "version": 1,
-            "disable_existing_loggers": False,
-            "handlers": {
-                "metrics": {"class": "loghandlers.CSVRowHandler", "filename": f"{folder}/metrics.csv"},
-                "params": {"class": "loghandlers.CSVRowHandler", "filename": f"{folder}/params.csv"},
-                "trace": {"class": "loghandlers.TraceEventHandler", "filename": f"{folder}/trace.json"},
-            },
-            "loggers": {
-                "train": {"level": "INFO", "handlers": ["metrics", "trace"]},
-                "train.params": {"handlers": ["params"]},
-            },
-        }
-    )
 
 
 class Regression(lightning.LightningModule):
@@ -64,10 +46,10 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--lr", type=float, default=0.01)
     options = parser.parse_args()
-    configure_logging(options.folder)
+    loghandlers.start_run(options.folder)
     torch.manual_seed(0)
     trainer = lightning.Trainer(
-        logger=LoghandlersLogger("train"),
+        logger=LoghandlersLogger(),
         accelerator="cpu",
         devices=2,
         max_steps=options.steps,
