@@ -37,7 +37,9 @@ __all__ = [
     "read_events",
     "read_frame",
     "read_rows",
+    "read_status",
     "remove_rows",
+    "start_run",
 ]
 
 if _typing.TYPE_CHECKING:
@@ -50,6 +52,8 @@ if _typing.TYPE_CHECKING:
     from loghandlers.operations.remove_rows import remove_rows
     from loghandlers.reading.events import read_events
     from loghandlers.reading.rows import read_rows
+    from loghandlers.start import start_run
+    from loghandlers.status.runs import read_status
 else:
     _MODULES = {
         "check": "operations.check",
@@ -62,7 +66,9 @@ else:
         "read_events": "reading.events",
         "read_frame": "analysis.api",
         "read_rows": "reading.rows",
+        "read_status": "status.runs",
         "remove_rows": "operations.remove_rows",
+        "start_run": "start",
     }
 
     def __getattr__(name: str) -> object:

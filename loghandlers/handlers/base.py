@@ -24,6 +24,7 @@ from loghandlers.records.scope import with_scope
 from loghandlers.records.secrets import Secrets
 from loghandlers.records.values import TOO_LARGE, Row, plain_row, refuse_long_keys
 from loghandlers.report import Reporter
+from loghandlers.status.tracker import Tracker
 from loghandlers.store.host_shards import open_writer
 from loghandlers.store.options import Stats, StoreOptions
 from loghandlers.store.paths import LogPaths
@@ -32,15 +33,9 @@ from loghandlers.store.writer import Writer
 _MOST_OPEN_SHARDS = 64
 _MOST_FORWARDED_SHARDS = 16  # of threads in other processes, which cannot be seen to end
 _OF_ONE_PROCESS = (
-    "lock",
-    "stats",
-    "_writers",
-    "_writers_in_use",
-    "_only_writer",
-    "_inheritance",
-    "_at_once_from",
-    "_adapter",
-)
+    "lock", "stats", "_writers", "_writers_in_use", "_only_writer", "_inheritance", "_at_once_from",
+    "_adapter", "_status",
+)  # fmt: skip
 
 
 class SharedHandler(spawn.Inheritable):
@@ -48,6 +43,7 @@ class SharedHandler(spawn.Inheritable):
 
     _format: Format
     _reads_mappings = True  # whether a mapping message is a row, and not just text
+    _has_status = True  # whether `loghandlers status` shows its process
     _adapter: Adapter | None  # for the formatter of the last record
     _only_writer: Writer | None  # once it is known that the path cannot change
 
@@ -64,7 +60,6 @@ class SharedHandler(spawn.Inheritable):
             validate.many("exclude", options.get("exclude"), validate.text),
             validate.patterns("redact", options.get("redact")),
         )
-        self._exclude = self.secrets
         self._has_secrets = not self.secrets.is_empty
         self._context = Context(
             validate.many("context", options.get("context"), validate.text),
@@ -113,6 +108,10 @@ class SharedHandler(spawn.Inheritable):
             if entry is not None:
                 writer = self._only_writer or self._writer_for(record.threadName)
                 writer.write(entry, (record.levelno or 0) >= self._at_once_from)
+                status = self._status
+                status.latest = entry
+                if record.created >= status.due:
+                    status.note_progress()
         except Exception as error:
             self.stats.dropped += 1
             reason = error if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"
@@ -128,12 +127,14 @@ class SharedHandler(spawn.Inheritable):
         """Write what waits, and warn of what is left. The next record, if one comes, reopens the handler."""
         for writer in self._all_writers():
             writer.close()
+        self._status.close()
         super().close()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._path.label} ({logging.getLevelName(self.level)})>"
 
     def __getstate__(self) -> dict[str, Any]:
+        self._status.announce()  # a child is about to get a copy
         return {name: value for name, value in vars(self).items() if name not in _OF_ONE_PROCESS}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -270,6 +271,7 @@ class SharedHandler(spawn.Inheritable):
         self._adapter = None
         self._inheritance = inheritance
         self._at_once_from: float = logging.ERROR if self._store.flush_interval else -math.inf
+        self._status = Tracker(self, is_on=self._has_status)
         self.stats.reset()
         lifecycle.register(self)
 

@@ -7,10 +7,13 @@ from functools import cache
 from typing import Protocol
 
 from loghandlers.handlers import spawn
+from loghandlers.status import errors, tracker
 from loghandlers.store import writer
 
 
 class Handler(Protocol):
+    _status: tracker.Tracker
+
     def _after_fork(self) -> None: ...
     def _at_exit(self) -> None: ...
 
@@ -25,6 +28,11 @@ def register(handler: Handler) -> None:
     spawn.offer_to_children()
 
 
+def _before_fork() -> None:
+    for handler in list(_handlers):
+        handler._status.announce()
+
+
 def _after_fork() -> None:
     writer.forget_threads()
     for handler in list(_handlers):
@@ -32,7 +40,10 @@ def _after_fork() -> None:
 
 
 def _at_exit() -> None:
+    if (error := errors.uncaught()) is not None:
+        tracker.fail_closed_handlers(error)
     for handler in list(_handlers):
+        handler._status.end(error)
         handler._at_exit()
 
 
@@ -49,5 +60,5 @@ def _hook_into_multiprocessing() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 atexit.register(_at_exit)

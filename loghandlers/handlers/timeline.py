@@ -69,6 +69,7 @@ class RotatingTimelineHandler(EventHandler):
         following, self._following = self._following, None
         if following:
             following.stop()
+        self._status.close()  # first, since that may add a dead process's spans
         shares_with_parent = self._inheritance is not None and self._path.names <= {"host", "job"}
         if not shares_with_parent:
             if self._inheritance is None and os.path.exists(self.baseFilename):  # perhaps only children wrote

@@ -31,8 +31,9 @@ class EventHandler(SharedHandler):
         return {**super().__getstate__(), "_events": None}
 
     def _reset_process_state(self, inheritance: Inheritance | None) -> None:
-        self._events = EventMaker(self._counters, self._exclude, self._reporter)
+        self._events = EventMaker(self._counters, self.secrets, self._reporter)
         super()._reset_process_state(inheritance)
+        self._status.is_trace, self._status.lanes = True, self._events.lanes
 
     def _entry(self, record: logging.LogRecord) -> Entry:
         if self.formatter is not None:

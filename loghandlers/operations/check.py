@@ -19,10 +19,11 @@ from loghandlers.reading.discover import Sources, StrPath, as_paths, find_logs
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.snapshots import first_looks, snapshots_of
 from loghandlers.reading.tables import Batch, batches_from, open_reader, spilled_batches
+from loghandlers.status.unfinished import count_unfinished, settle
 from loghandlers.store import findings
+from loghandlers.store.cleanup import clean_up
 from loghandlers.store.exclusive import exclusive, recover_all
 from loghandlers.store.rotation.backups import TimelineBackups
-from loghandlers.store.cleanup import clean_up
 from loghandlers.store.snapshot import Part, Snapshot
 
 _SECOND_LOOK_SECONDS = 0.2
@@ -111,6 +112,8 @@ def _inspect(log: str, snapshot: Snapshot, options: ReadOptions) -> list[Finding
             *findings.stale_locks(snapshot),
             *findings.unfinished_rotations(snapshot),
         ]
+        if isinstance(format, TraceFormat) and (count := count_unfinished(log)):
+            found.append(("unfinished spans", f"{count} of dead processes; only our readers show them"))
     return [Finding(log, kind, detail) for kind, detail in found]
 
 
@@ -128,6 +131,7 @@ def _repair(log: str, options: ReadOptions, lock_timeout: float) -> None:
     finish_move(log, lock_timeout)
     with exclusive(log, format_of(log, options), lock_timeout) as shared:
         recover_all(shared)
+        settle(shared)
         if TimelineBackups.is_open_path(shared.paths.data) and os.path.exists(shared.paths.data):
             shared.rotate()
         clean_up(shared, nullcontext)

@@ -29,7 +29,7 @@ class EventMaker:
         self._counters = tuple(counters)
         self._secrets = secrets
         self._reporter = reporter
-        self._lanes = Lanes()
+        self.lanes = Lanes()
 
     def entry(self, record: logging.LogRecord, name: str, row: Row) -> Entry:
         given = record.__dict__.get(TRACE_EVENT)
@@ -46,7 +46,7 @@ class EventMaker:
         else:
             event, track, task = self._custom_event(record, name, row, given)
             end = event["ts"] + event.get("dur", 0)
-        lane = self._lanes.lane_of(record, track, task)
+        lane = self.lanes.lane_of(record, track, task)
         if self._counters and event["ph"] != "C":
             values = ((key, row.get(key)) for key in self._counters)
             counters = [

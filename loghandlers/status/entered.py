@@ -30,7 +30,7 @@ def trackers_for(logger: logging.Logger, level: int) -> list[Tracker]:
     while current:
         for handler in current.handlers:
             tracker = getattr(handler, "_status", None)
-            if type(tracker) is Tracker and level >= handler.level:
+            if type(tracker) is Tracker and tracker.is_on and level >= handler.level:
                 if not tracker.is_trace:
                     others.append(tracker)
                 elif tracker.takes_all_spans or _takes(tracker, logger):

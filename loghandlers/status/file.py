@@ -32,8 +32,8 @@ from pathlib import Path
 from typing import Any
 
 from loghandlers.fs import files, processes
+from loghandlers.fs.folders import folder_at
 from loghandlers.fs.permissions import Permissions
-from loghandlers.status.folder import folder_at
 
 if sys.platform != "win32":
     import fcntl

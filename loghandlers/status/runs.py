@@ -3,8 +3,10 @@
 import datetime as dt
 import glob
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from loghandlers.errors import LogFileError
@@ -18,6 +20,7 @@ from loghandlers.store.paths import LogPaths
 StrPath = str | os.PathLike[str]
 
 _STATES = ("running", "failed", "killed", "unknown", "finished")  # a run has the first that a process has
+_TIMELINES = "framework", os.path.join("*", "framework")  # where a run's folder may have them
 _DEEPEST_LOG = 5  # folders below a sweep's
 _reporter = Reporter()
 
@@ -26,7 +29,9 @@ class RunStatus:
     """The processes of a run's last attempt."""
 
     def __init__(self, files: Iterable[Stored]) -> None:
-        self.processes = last_attempt(join(files))
+        found = last_attempt(join(files))
+        has_ranks = any(process.has_rank for process in found)
+        self.processes = [process for process in found if not (has_ranks and _is_silent_launcher(process))]
 
     @property
     def state(self) -> str | None:
@@ -48,24 +53,23 @@ def run_status(paths: Iterable[str]) -> RunStatus:
     """Return the status of one run, given its folder or its logs."""
     paths = [os.path.abspath(path) for path in paths]
     folders = [path for path in paths if os.path.isdir(path)]
-    timelines = [os.path.join(folder, "framework") for folder in folders]
-    return RunStatus(_files_of(folders + timelines, set(paths) - set(folders), _reporter))
+    files = list(_files_of(folders, set(paths) - set(folders), _reporter))
+    timelines = (glob.glob(os.path.join(glob.escape(top), below)) for top in folders for below in _TIMELINES)
+    tags = {stored.tag for stored in files}
+    of_timelines = _files_of(chain.from_iterable(timelines), [], _reporter)
+    return RunStatus(files + [stored for stored in of_timelines if not tags or stored.tag in tags])
 
 
 def find_statuses(sources: StrPath | Iterable[StrPath]) -> dict[str, RunStatus]:
     """Return the status of each run at or below `sources`, by the run's name."""
     paths = [path for source in _as_list(sources) for path in _expand(source)]
     folders = {folder for path in paths if os.path.isdir(path) for folder in _log_folders(path, _DEEPEST_LOG)}
-    runs = defaultdict(list)
-    for stored in _files_of(folders, [path for path in paths if not os.path.isdir(path)], Reporter()):
-        runs[os.path.normpath(os.path.join(stored.path, *[os.pardir] * (2 + stored.header.depth)))].append(
-            stored
-        )
+    runs = _by_run(_files_of(folders, [path for path in paths if not os.path.isdir(path)], Reporter()))
     names = {run: os.path.basename(run) for run in runs}
     if len(set(names.values())) < len(names):
         common = os.path.commonpath(list(runs))
         names = {run: os.path.relpath(run, common) for run in runs}
-    return {names[run]: RunStatus(runs[run]) for run in sorted(runs, key=lambda run: (len(run), run))}
+    return {names[run]: RunStatus(runs[run]) for run in sorted(runs, key=_natural_order)}
 
 
 def read_status(path: StrPath | Iterable[StrPath]) -> list[dict[str, Any]]:
@@ -81,6 +85,29 @@ def read_status(path: StrPath | Iterable[StrPath]) -> list[dict[str, Any]]:
     return [
         _record(run, process) for run, status in find_statuses(path).items() for process in status.processes
     ]
+
+
+def _by_run(files: Iterable[Stored]) -> dict[str, list[Stored]]:
+    """Group files by their run's folder. A timeline within a folder that its processes log to is no run."""
+    runs = defaultdict(list)
+    for stored in files:
+        levels = 2 + stored.header.depth
+        runs[os.path.normpath(os.path.join(stored.path, *[os.pardir] * levels))].append(stored)
+    for run, own in list(runs.items()):
+        if all(stored.header.is_trace and stored.header.depth for stored in own):
+            above = runs.get(os.path.dirname(run), [])
+            if above is not own and {stored.tag for stored in own} & {stored.tag for stored in above}:
+                above += runs.pop(run)
+    return runs
+
+
+def _natural_order(path: str) -> list[tuple[str, int]]:
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", path)]
+
+
+def _is_silent_launcher(process: Process) -> bool:
+    """Whether a process has done nothing but pass its handlers on to the ranks."""
+    return not (process.has_rank or process.last_record or process.threads or process.error)
 
 
 def _record(run: str, process: Process) -> dict[str, Any]:
@@ -138,6 +165,6 @@ def _files_of(folders: Iterable[str], logs: Iterable[str], reporter: Reporter) -
     """Yield all status files of these folders, and those of these logs."""
     wanted: dict[str, set[str]] = defaultdict(set)
     for paths in map(LogPaths, logs):
-        wanted[paths.folder].add(paths.name)
+        wanted[paths.folder.path].add(paths.name)
     for folder, names in {**wanted, **dict.fromkeys(folders)}.items():
         yield from StatusFolder(folder, reporter).read_all(names)

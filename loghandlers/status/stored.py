@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from loghandlers.formats.trace.writer import Lane
 from loghandlers.fs import files, processes
+from loghandlers.fs.folders import folder_at
 from loghandlers.report import Reporter
 from loghandlers.status import file
 from loghandlers.status.file import Header
-from loghandlers.status.folder import folder_at
 
 if sys.platform != "win32":
     import fcntl

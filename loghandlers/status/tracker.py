@@ -24,7 +24,7 @@ from loghandlers.status import errors, file
 from loghandlers.status.file import Header, StatusFile
 from loghandlers.status.leftovers import Leftovers
 from loghandlers.store.options import StoreOptions
-from loghandlers.store.paths import is_system_stream
+from loghandlers.store.paths import LogPaths, is_system_stream
 from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.writer import Writer
 
@@ -63,6 +63,7 @@ class Tracker:
 
     def __init__(self, handler: Handler, *, is_on: bool = True) -> None:
         self.handler = handler
+        self.is_on = is_on
         self.due = 0.0 if is_on else math.inf  # a record from this time on must call `note_progress`
         self.latest: Entry | None = None  # the entry of the last record, unless that has been noted
         self.file: StatusFile | None = None
@@ -80,7 +81,7 @@ class Tracker:
         self._pid = os.getpid()
         self._progress: tuple[int, int | float | None, int] = 0, None, 0  # as in its slot
         self._leftovers: Leftovers | None = None
-        self._retry_at = 0.0 if is_on else math.inf
+        self._retry_at = 0.0
         self._tidy_at = 0.0
 
     @property
@@ -104,7 +105,7 @@ class Tracker:
         """Return the file, with the present rank and the state `running`, or None if there can be none."""
         process = self.handler._context.process()
         rank = process.rank if process.has_rank else None
-        if self.file is None and time.monotonic() >= self._retry_at:
+        if self.file is None and self.is_on and time.monotonic() >= self._retry_at:
             self._create(process.host, rank)
         if (status := self.file) and (status.header.state != "running" or status.header.rank != rank):
             header = status.header
@@ -135,7 +136,7 @@ class Tracker:
         """Open the file before a child is started, so that the child can tell that it is a worker."""
         folder = os.path.dirname(self.handler._label)
         has_folder = os.path.isdir(folder.removesuffix(f"{os.sep}framework"))  # so it has no placeholder
-        if has_folder and not self._is_closed and self.takes_this_rank():
+        if self.is_on and has_folder and not self._is_closed and self.takes_this_rank():
             try:
                 self.open()
             except OSError as error:
@@ -172,7 +173,7 @@ class Tracker:
         """Close for good, since the process exits: by `error`, if one is given."""
         self.close(error)
         self.file = None  # a daemon thread's spans keep it open
-        self.due = self._retry_at = math.inf
+        self.is_on, self.due = False, math.inf
 
     def end_after_all(self, error: BaseException) -> None:
         """Like `end`, for a handler that has been closed without that error."""
@@ -208,7 +209,7 @@ class Tracker:
             or is_system_stream(path)
             or (os.path.exists(path) and not os.path.isfile(path))
         ):
-            self.due = self._retry_at = math.inf  # a stream, a device or a pipe
+            self.is_on, self.due = False, math.inf  # a stream, a device or a pipe
             return
         folder, log = os.path.split(path)
         header = Header(
@@ -223,7 +224,7 @@ class Tracker:
             is_trace=self.is_trace,
             is_worker=_is_worker(os.path.join(folder, file.FOLDER), rank),
         )
-        status = StatusFile(folder, header, handler._store.permissions.or_like(path))
+        status = StatusFile(folder, header, LogPaths(path).permissions(handler._store.permissions))
         if self.file:  # another thread was faster
             files.discard(status.path)
             return
@@ -306,8 +307,8 @@ def _is_worker(status_folder: str, rank: int | None) -> bool:
     parent = sys.modules["multiprocessing"].parent_process()
     if not (parent or os.getpid() != _FIRST_PID) or not os.path.isdir(status_folder):
         return False
-    host = processes.tag().rpartition("-")[0]
-    parents = tuple(file.name_prefix(rank, f"{host}-{pid}") for pid in {os.getppid(), parent and parent.pid})
+    pids = {os.getppid(), parent.pid} if parent else {os.getppid()}
+    parents = tuple(file.name_prefix(rank, processes.tag(pid)) for pid in pids)
     return any(name.startswith(parents) for name in os.listdir(status_folder))
 
 

@@ -21,7 +21,6 @@ from loghandlers.store.paths import LogPaths
 from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.snapshot import Snapshot
 
-_SOURCE = "unfinished spans"
 _TAIL_BYTES = 4 << 20
 _SPAN_START = re.compile(rb'"ph":"X","ts":(\d+),')
 _LANE = re.compile(rb'\{"name":"thread_name"|\{"pid":\d+,"tid":(\d+),')
@@ -43,20 +42,17 @@ def settle(log: SharedFile, tags: Container[str] | None = None) -> None:
     dead = _dead_writers(log.paths, tags)
     if not dead:
         return
-    entries = _entries(dead, log.current()[1], lambda: Snapshot(log.paths.data))
+    entries = _entries(dead, log.file.content(), lambda: Snapshot(log.paths.data))
     plain_paths = [stored.path.removesuffix(SETTLING) for stored in dead]
     for stored, path in zip(dead, plain_paths, strict=True):
         os.rename(stored.path, path + SETTLING)
-    if entries:
-        log.drop_checkpoint(_SOURCE)  # the search has already left out what an interrupted transfer wrote
-        log.transfer(_SOURCE, entries, None, counted=False)
-        log.drop_checkpoint(_SOURCE)
+    log.append_locked(entries)
     for path in plain_paths:
         os.rename(path + SETTLING, path + SETTLED)
 
 
 def _dead_writers(paths: LogPaths, tags: Container[str] | None = None) -> list[Stored]:
-    folder = StatusFolder(paths.folder)
+    folder = StatusFolder(paths.folder.path)
     log = processes.digest(paths.name)
     own = (name for name in folder.names() if name.log == log and (tags is None or name.tag in tags))
     found = folder.read(name for name in own if not name.text.endswith(SETTLED))

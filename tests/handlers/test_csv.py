@@ -41,7 +41,7 @@ def test_the_file_appears_with_the_first_row(path, log_to):
     log.info("no row")
     with log.span("a span is no row", a=1):
         pass
-    assert os.listdir(path.parent) == []
+    assert os.listdir(path.parent) == [".status"]
     log.info(extra={"b": 2})
     assert path.read_text() == "a,level,run,b\n,INFO,1,2\n"
 

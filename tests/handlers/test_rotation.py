@@ -167,7 +167,7 @@ def test_a_file_with_no_bookkeeping_is_as_old_as_its_last_change(tmp_path):
 @pytest.mark.parametrize("kind", audit.KINDS)
 def test_numbering_goes_on_after_the_bookkeeping_is_lost(kind, tmp_path):
     write(audit.make_handler(kind, tmp_path, maxBytes=1), range(3))
-    for hidden in tmp_path.rglob(".*"):
+    for hidden in filter(os.path.isfile, tmp_path.rglob(".*")):
         hidden.unlink()
     write(audit.make_handler(kind, tmp_path, maxBytes=1), range(3, 6))
     assert numbers_by_file(kind, tmp_path) == [[n] for n in range(6)]

@@ -36,6 +36,7 @@ class DropIn(SharedHandler, BaseRotatingHandler):
     setFormatter = logging.Handler.setFormatter  # `basicConfig`'s default applies too
     shouldRollover: Callable[[logging.LogRecord], bool]
     _is_dated = False
+    _has_status = False
     _reads_mappings = False
 
     def __init_subclass__(cls, **options: Any) -> None:
