@@ -14,14 +14,14 @@ from loghandlers.analysis.figures.order import is_schedule
 from loghandlers.analysis.metrics import direction
 
 _BLOWN_UP = 1000  # times its usual size, for any metric
-_HIGH_LOSS = 10  # times its usual size
+_HIGH_LOSS = 10  # times its usual size, on a linear axis
 _LARGEST = 1e300  # the span of an axis, with its margins, must stay finite
 _MARGIN = 0.05
 
 
 def fitted_panels(lines: Mapping[str, Sequence[Line]], log: bool) -> list[Panel]:
     """Make a panel of each metric's lines. With `log`, an axis with a positive value is logarithmic."""
-    bounds = {metric: _bounds(metric, some) for metric, some in lines.items()}
+    bounds = {metric: _bounds(metric, some, log) for metric, some in lines.items()}
     unhealthy = {
         metric: {line.key for line in some if not _ends_within(line, *bounds[metric])}
         for metric, some in lines.items()
@@ -33,7 +33,7 @@ def fitted_panels(lines: Mapping[str, Sequence[Line]], log: bool) -> list[Panel]
     ]
 
 
-def _bounds(metric: str, lines: Sequence[Line]) -> tuple[float, float]:
+def _bounds(metric: str, lines: Sequence[Line], log: bool) -> tuple[float, float]:
     """Return the least and the greatest value that a healthy line could have."""
     is_loss, is_score = direction(metric) is False, direction(metric) is True
     sizes = [size for line in lines if len(size := np.abs(line.points.y[np.abs(line.points.y) > 0]))]
@@ -45,7 +45,7 @@ def _bounds(metric: str, lines: Sequence[Line]) -> tuple[float, float]:
     falling = [size for size in steady if is_loss and size[-1] <= size[0]]
     levels = [float(max(size[0], np.quantile(size, 0.95, method="lower"))) for size in falling or steady]
     usual = statistics.median_low(levels) if levels else min(starts)
-    top = np.inf if is_score else usual * (_HIGH_LOSS if is_loss and levels else _BLOWN_UP)
+    top = np.inf if is_score else usual * (_HIGH_LOSS if is_loss and levels and not log else _BLOWN_UP)
     return max(-usual * _BLOWN_UP, -_LARGEST), min(top, _LARGEST)
 
 

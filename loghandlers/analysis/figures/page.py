@@ -42,13 +42,13 @@ def draw_page(chart: Chart) -> str:
     figure.update_layout(
         template="plotly_white", height=_PANEL_PIXELS * down + 100, margin={"t": 50, "l": 50}
     )
-    figure.update_layout(showlegend=any(chart.names), legend={"tracegroupgap": 0}, hovermode="closest")
+    figure.update_layout(showlegend=any(chart.names), legend={"tracegroupgap": 0}, hoverdistance=-1)
     figure.update_xaxes(title={"text": _text(chart.x_label), "standoff": 4}, matches="x", zeroline=False)
     traces, listed = [], set()
     for number, panel in enumerate(chart.panels, 1):
         ends = np.log10([panel.low, panel.high]).tolist() if panel.is_log else [panel.low, panel.high]
         axis = {"type": "log" if panel.is_log else "linear", "range": ends, "exponentformat": "e"}
-        figure.update_layout({f"yaxis{number}": axis})
+        figure.update_layout({f"yaxis{number}": axis | {"minorloglabels": "complete"}})
         for line in panel.lines:
             shared: Trace = {
                 "xaxis": f"x{number}",

@@ -94,6 +94,11 @@ def test_healthy_curves_are_never_cut(panels, metric, runs):
     assert low < min(map(min, runs)) <= max(map(max, runs)) < high
 
 
+def test_a_logarithmic_axis_has_room_for_losses_of_other_sizes(panels):
+    panel = panels({"loss": FALLING}, {"loss": [100 * value for value in FALLING]}, log=True)["loss"]
+    assert panel.get_ylim()[1] > 200
+
+
 def test_a_run_of_nothing_but_nan_is_drawn_as_a_cross(panels):
     assert marks_of(panels({"loss": [math.nan] * 3}, log=True)["loss"], "x") == [0]
 
