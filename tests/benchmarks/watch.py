@@ -52,7 +52,7 @@ def _dashboard(folder):
     from loghandlers.analysis.live.sweep import LiveSweep
     from loghandlers.formats.options import ReadOptions
 
-    dashboard = Dashboard(LiveSweep([str(folder)], ReadOptions()), Choice(), View(), lambda run: (None, None))
+    dashboard = Dashboard(LiveSweep([str(folder)], ReadOptions()), Choice(), View())
 
     def frame():
         console, began = Console(file=io.StringIO(), width=160), time.process_time()

@@ -14,6 +14,7 @@ from loghandlers.analysis.figures.chart import Array, Chart, Line, Panel, Points
 PANEL_WIDTH = 39  # the least, in characters
 PANEL_HEIGHT = 9
 _USUAL_HEIGHT = 14
+_MOST_HEIGHT = 30
 _FRAME_HEIGHT = 4  # a title, two borders, and the labels of the x axis
 
 
@@ -23,7 +24,7 @@ def draw_figure(chart: Chart, width: int, height: int | None) -> RenderableType:
     if height is None:
         height = chart.grid(most_across(width))[0] * _USUAL_HEIGHT
     else:
-        height -= min(len(legend.wrap(Console(), width)), height // 4)
+        height -= min(legend_height(chart, width), height // 4)
         chart = chart._replace(panels=chart.panels[: max(height // PANEL_HEIGHT, 1) * most_across(width)])
     return Group(draw_panels(chart, width, height), *([legend] if legend else []))
 
@@ -31,7 +32,7 @@ def draw_figure(chart: Chart, width: int, height: int | None) -> RenderableType:
 def draw_panels(chart: Chart, width: int, height: int) -> RenderableType:
     """Lay the panels out in so many characters. They take more lines only if they would be too low."""
     down, across = chart.grid(most_across(width))
-    size = (width + 1) // across - 1, max(height // down, PANEL_HEIGHT)
+    size = (width + 1) // across - 1, min(max(height // down, PANEL_HEIGHT), _MOST_HEIGHT)
     drawn = [_draw_panel(chart, panel, *size) for panel in chart.panels]
     grid = Table.grid(padding=(0, 1))
     for _ in range(across):
@@ -49,6 +50,10 @@ def draw_legend(chart: Chart) -> Text:
     """List the lines' names. No-break spaces keep each on one line."""
     names = ((key, name.replace(" ", "\xa0")) for key, name in enumerate(chart.names) if name)
     return Text("   ").join(Text.assemble(("●\xa0", chart.color(key)), name) for key, name in names)
+
+
+def legend_height(chart: Chart, width: int) -> int:
+    return len(draw_legend(chart).wrap(Console(), width))
 
 
 def _draw_panel(chart: Chart, panel: Panel, width: int, height: int) -> RenderableType:

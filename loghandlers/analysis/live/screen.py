@@ -1,6 +1,7 @@
 """Keep a page on the terminal's alternate screen, and leave the terminal as it was."""
 
 import io
+import os
 import signal
 import sys
 import time
@@ -48,6 +49,8 @@ def keep_showing(draw: Draw) -> None:
         with Live(Text("Reading..."), console=console, screen=True, auto_refresh=False) as live:
             live.refresh()
             for _ in refreshes():
+                if all(size := os.get_terminal_size(sys.stdout.fileno())):
+                    console.size = size.columns, size.lines  # rich would believe a COLUMNS that is out of date
                 with redirect_stderr(io.StringIO()) as stderr:
                     page = _drawn(draw, console.width, console.height - bool(warnings))
                 warnings |= dict.fromkeys(map(visible, stderr.getvalue().splitlines()))

@@ -70,7 +70,7 @@ def test_the_page_fits_any_window(tmp_path, count):
 
     for number in range(count):
         write_run(tmp_path / f"{'long name ' * 9}{number}", number)
-    dashboard = Dashboard(LiveSweep([str(tmp_path)], ReadOptions()), Choice(), View(), lambda run: (None, None))
+    dashboard = Dashboard(LiveSweep([str(tmp_path)], ReadOptions()), Choice(), View())
     for width, height in (80, 24), (200, 60), (50, 15), (40, 5), (120, 35):
         console = Console(file=io.StringIO(), width=width)
         console.print(dashboard.draw(width, height))
