@@ -11,8 +11,8 @@ from rich.text import Text
 
 from loghandlers.analysis.figures.chart import Array, Chart, Line, Panel, Points
 
-PANEL_WIDTH = 39  # the least, in characters
-PANEL_HEIGHT = 9
+PANEL_HEIGHT = 9  # the least that reads well, in characters
+_PANEL_WIDTH = 39
 _USUAL_HEIGHT = 14
 _MOST_HEIGHT = 30
 _FRAME_HEIGHT = 4  # a title, two borders, and the labels of the x axis
@@ -32,7 +32,7 @@ def draw_figure(chart: Chart, width: int, height: int | None) -> RenderableType:
 def draw_panels(chart: Chart, width: int, height: int) -> RenderableType:
     """Lay the panels out in so many characters. They take more lines only if they would be too low."""
     down, across = chart.grid(most_across(width))
-    size = (width + 1) // across - 1, min(max(height // down, PANEL_HEIGHT), _MOST_HEIGHT)
+    size = (width + 1) // across - 1, min(max(height // down, _FRAME_HEIGHT + 2), _MOST_HEIGHT)
     drawn = [_draw_panel(chart, panel, *size) for panel in chart.panels]
     grid = Table.grid(padding=(0, 1))
     for _ in range(across):
@@ -43,7 +43,7 @@ def draw_panels(chart: Chart, width: int, height: int) -> RenderableType:
 
 
 def most_across(width: int) -> int:
-    return min(max((width + 1) // (PANEL_WIDTH + 1), 1), 3)
+    return min(max((width + 1) // (_PANEL_WIDTH + 1), 1), 3)
 
 
 def draw_legend(chart: Chart) -> Text:

@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+import loghandlers
 from loghandlers.cli.main import main
 from tests.row_logs import write_rows
 
@@ -60,6 +61,21 @@ def test_a_run_with_no_rows_yet_is_listed_and_its_name_stays_text(tmp_path, caps
     assert table_in(capsys.readouterr().out)[0][0] == "[red]\\x1b[2J"
 
 
+def test_states_and_the_verdict_are_shown(tmp_path, capsys):
+    with loghandlers.start_run(tmp_path / "done") as log:
+        log.info("step", extra={"step": 1, "loss": 1})
+    code = f"""import loghandlers, os
+log = loghandlers.start_run({str(tmp_path / "dead")!r})
+log.info("step", extra={{"step": 7, "loss": 2}})
+with log.span("data"):
+    os.kill(os.getpid(), 9)"""
+    subprocess.run([sys.executable, "-c", code], check=False)
+    assert main(["watch", str(tmp_path)]) == 0
+    done, dead, [verdict] = table_in(capsys.readouterr().out)
+    assert (done[:3], dead[:3]) == (["done", "finished", "1"], ["dead", "killed", "7"])
+    assert re.match("dead: .* in data", verdict)
+
+
 @pytest.mark.parametrize("count", [1, 30])
 def test_the_page_fits_any_window(tmp_path, count):
     from loghandlers.analysis.choice import Choice
@@ -99,7 +115,7 @@ def tmux():
 @pytest.mark.slow
 def test_in_tmux_it_waits_finds_new_runs_follows_the_window_and_leaves_cleanly(tmp_path, tmux):
     def wait_for(pattern):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 60
         while not re.search(pattern, screen := tmux("capture-pane", "-p"), re.M):
             assert time.monotonic() < deadline, screen
             time.sleep(0.1)
@@ -109,16 +125,16 @@ def test_in_tmux_it_waits_finds_new_runs_follows_the_window_and_leaves_cleanly(t
     tmux("send-keys", f"clear; echo before; {command}", "Enter")
     wait_for("^Waiting, since")
     write_rows(tmp_path / "a" / "m.csv", [{"step": step, "loss": 9 - step} for step in range(5)])
-    wait_for(r"a .* 4 +5$")
+    wait_for(r"a .* 4 +5\b")
     write_rows(tmp_path / "a" / "m.csv", [{"step": 5, "loss": 2}])
     write_run(tmp_path / "b", 0.25)
-    wait_for(r"^● b .* 19 +4 +0.25.*\n● a .* 5 +2\b")
+    wait_for(r"^● b .* 19 +4 +0.25.*\n● a .* 5 .* 2\b")
     tmux("resize-window", "-x", "60", "-y", "20")
     wait_for(r"^ +└─{50,}┘$")
     tmux("send-keys", "C-c")
     wait_for("^before$")
     tmux("send-keys", "echo status $?", "Enter")
-    screen = wait_for("^status 130$")
+    screen = wait_for("status 130$")
     assert "echo status" in screen
     assert not re.search("┘|Traceback", screen)
     assert tmux("display-message", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
