@@ -10,7 +10,19 @@ from typing import NoReturn
 from loghandlers.cli.terminal import accept_any_text, printable
 
 # Each is a module of this package, with a docstring, EXAMPLES, add_arguments(parser) and run(args).
-COMMANDS = ("cat", "merge", "remove", "check", "status", "follow", "summary", "compare", "plot", "watch", "demo")
+COMMANDS = (
+    "cat",
+    "merge",
+    "remove",
+    "check",
+    "status",
+    "follow",
+    "summary",
+    "compare",
+    "plot",
+    "watch",
+    "demo",
+)
 
 _EXAMPLES = """\
 loghandlers demo run

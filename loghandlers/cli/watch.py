@@ -30,9 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from loghandlers.analysis.live.sweep import LiveSweep
 
     sweep = LiveSweep(args.paths, read_options(args), args.x, names_in(args.by))
-    dashboard = Dashboard(
-        sweep, choice_of(args), View(names_in(args.y), args.smooth, args.log)
-    )
+    dashboard = Dashboard(sweep, choice_of(args), View(names_in(args.y), args.smooth, args.log))
     show = keep_showing if can_redraw() and not args.once else print_once
     show(dashboard.draw)
     return 0

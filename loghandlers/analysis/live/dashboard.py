@@ -12,7 +12,13 @@ from loghandlers.analysis.choosing import Choice, Ranking, choose, labels
 from loghandlers.analysis.curves import Run
 from loghandlers.analysis.figures.chart import COLORS, visible
 from loghandlers.analysis.figures.compose import View, chart_of, named_lines
-from loghandlers.analysis.figures.terminal import PANEL_HEIGHT, draw_legend, draw_panels, legend_height, most_across
+from loghandlers.analysis.figures.terminal import (
+    PANEL_HEIGHT,
+    draw_legend,
+    draw_panels,
+    legend_height,
+    most_across,
+)
 from loghandlers.analysis.live.listing import RunLine, draw_listing
 from loghandlers.analysis.live.speed import Speedometer
 from loghandlers.analysis.live.sweep import LiveSweep

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from loghandlers.formats.csv import Rows
 from loghandlers.formats.options import ReadOptions
-from loghandlers.fs import mounts
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import Content, is_gzip, stream_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.tables import Batch, Reader, batches_from, batches_in, open_reader, spilled_batches
-from loghandlers.store.snapshot import Snapshot
+from loghandlers.store.paths import LogPaths
+from loghandlers.store.snapshot import Snapshot, settled_size
 
 _EDGE_BYTES = 1024
 
@@ -37,7 +37,7 @@ class GrowingLog:
     def __init__(self, path: str, options: ReadOptions) -> None:
         self._path = path
         self._options = options
-        self._is_remote = not mounts.mount_of(os.path.dirname(os.path.abspath(path))).local
+        self._paths = LogPaths(path)
         self._mark: _Mark | None = None  # None if the log has only rotated files or spills
         self._reader: Reader | None = None  # None if it could not go on where it stopped
         self.spilled: list[Batch] = []  # rows that `read_all` found waiting to be appended
@@ -62,7 +62,7 @@ class GrowingLog:
     def read_new(self) -> list[Batch]:
         """Return the rows that were appended since the last call, or raise `Rewritten`."""
         try:
-            file = Descriptor(self._path, fresh=self._is_remote)
+            file = self._paths.folder.open(self._path)
         except FileNotFoundError:
             if self._mark:
                 raise Rewritten from None
@@ -70,7 +70,7 @@ class GrowingLog:
         with file:
             if not self._mark or _mark_of(file, self._mark.size) != self._mark:
                 raise Rewritten
-            if (size := file.size()) == self._mark.size:
+            if file.size() == self._mark.size or (size := settled_size(self._paths, file)) <= self._mark.size:
                 return []
             if not self._reader:
                 raise Rewritten

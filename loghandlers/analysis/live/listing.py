@@ -25,10 +25,14 @@ class RunLine(NamedTuple):
 def draw_listing(lines: Sequence[RunLine], goal: str | None, width: int) -> Table:
     """Lay out the lines. `goal` is the metric of their best values."""
     columns = {
-        "run": [Text.assemble(("● ", line.color) if line.color else "  ", visible(line.name)) for line in lines],
+        "run": [
+            Text.assemble(("● ", line.color) if line.color else "  ", visible(line.name)) for line in lines
+        ],
         "state": [Text(line.state, _style_of(line.state)) for line in lines],
         "step": [_number(line.pace.step, ",.12g") for line in lines],
-        "steps/s": [_number(speed := line.pace.per_second, ",.0f" if (speed or 0) >= 100 else ".3g") for line in lines],
+        "steps/s": [
+            _number(speed := line.pace.per_second, ",.0f" if (speed or 0) >= 100 else ".3g") for line in lines
+        ],
     }
     if goal:
         columns[f"best {visible(goal)}"] = [_number(line.best, ".6g") for line in lines]

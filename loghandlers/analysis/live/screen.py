@@ -50,7 +50,10 @@ def keep_showing(draw: Draw) -> None:
             live.refresh()
             for _ in refreshes():
                 if all(size := os.get_terminal_size(sys.stdout.fileno())):
-                    console.size = size.columns, size.lines  # rich would believe a COLUMNS that is out of date
+                    console.size = (
+                        size.columns,
+                        size.lines,
+                    )  # rich would believe a COLUMNS that is out of date
                 with redirect_stderr(io.StringIO()) as stderr:
                     page = _drawn(draw, console.width, console.height - bool(warnings))
                 warnings |= dict.fromkeys(map(visible, stderr.getvalue().splitlines()))

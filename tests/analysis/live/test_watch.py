@@ -25,7 +25,9 @@ def write_run(folder, lr, steps=range(20), seconds=lambda step: step / 4, **para
     params = {"lr": lr, **params}
     (folder / "params.csv").write_text(f"{','.join(params)}\n{','.join(map(str, params.values()))}\n")
     times = ((START + dt.timedelta(seconds=seconds(step))).isoformat() for step in steps)
-    rows = (f"{when},{step},{lr + abs(step - 10)},{step / 20}\n" for when, step in zip(times, steps, strict=True))
+    rows = (
+        f"{when},{step},{lr + abs(step - 10)},{step / 20}\n" for when, step in zip(times, steps, strict=True)
+    )
     (folder / "metrics.csv").write_text("time,step,loss,acc\n" + "".join(rows))
 
 
@@ -49,7 +51,10 @@ def test_runs_are_chosen_and_joined_over_seeds(tmp_path, capsys):
     for lr in 1, 2, 3, 4:
         for seed in 0, 1:
             write_run(tmp_path / f"{lr}-{seed}", lr, range(20 - seed), seed=seed)
-    assert main(["watch", str(tmp_path), "--where", "lr>1", "--top", "2", "--mean-over", "seed", "-y", "a*"]) == 0
+    assert (
+        main(["watch", str(tmp_path), "--where", "lr>1", "--top", "2", "--mean-over", "seed", "-y", "a*"])
+        == 0
+    )
     text = capsys.readouterr().out
     assert table_in(text) == [["lr=2", "18", "4", "2"], ["lr=3", "18", "4", "3"]]
     assert text.count("┌") == 1
