@@ -3,9 +3,11 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from loghandlers.analysis.table import Column
 from loghandlers.formats.numbers import MISSING_WORDS, NEEDS_PARSE_NUMBER, parse_number
 
 _NON_FINITE = frozenset({"NaN", "Infinity", "-Infinity"})
@@ -47,6 +49,22 @@ def common_type(types: set[Any]) -> Any:
     if known <= {pa.int64(), pa.float64()} and len(known) != 1:
         return pa.float64()
     return known.pop() if len(known) == 1 else None
+
+
+def column_of(chunks: list[tuple[int, Any]]) -> Column:
+    """Join chunks that have a common type. Each is the number of its first row, and its cells."""
+    common = common_type({cells.type for _, cells in chunks})
+    present = [cells.drop_null().cast(common, safe=False) for _, cells in chunks]
+    column = pa.chunked_array(present, common).to_pandas()
+    if sum(map(bool, map(len, present))) < 2 and common != pa.string():
+        column = column.copy()  # it would be a read-only view
+    if chunks and chunks[-1][0] + len(chunks[-1][1]) > len(column):
+        rows = [
+            start + pc.indices_nonzero(cells.is_valid()).to_numpy().astype(np.int64)
+            for start, cells in chunks
+        ]
+        column = column.set_axis(np.concatenate(rows))
+    return column
 
 
 def _cast_numbers(text: Any, first: str, decimal: str) -> Any:

@@ -65,8 +65,8 @@ def choose(runs: Sequence[Run], choice: Choice) -> Ranking:
         if all(cell is None for cell in cells.values()):
             names = ", ".join(dict.fromkeys(["run", *(name for run in runs for name in run.settings)]))
             raise ValueError(
-                f"--where {condition.text!r}: no run has the setting {condition.column!r}; there are: {names}, "
-                "and for a metric best_NAME or last_NAME"
+                f"--where {condition.text!r}: no run has the setting {condition.column!r}; "
+                f"there are: {names}, and for a metric best_NAME or last_NAME"
             )
         ranking.runs = [run for run in ranking.runs if condition.holds_for(cells[run])]
     if choice.mean_over:
@@ -74,11 +74,9 @@ def choose(runs: Sequence[Run], choice: Choice) -> Ranking:
 
     def standing(run: Run) -> tuple[bool, bool, float]:
         best = ranking.best(run)
-        return (
-            (False, run.is_diverged, -best.value if ranking.highest else best.value)
-            if best
-            else (True, False, 0)
-        )
+        if not best:
+            return True, False, 0
+        return False, run.is_diverged, -best.value if ranking.highest else best.value
 
     if ranking.highest is not None:
         ranking.runs.sort(key=standing)

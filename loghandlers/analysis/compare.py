@@ -8,6 +8,7 @@ from loghandlers.analysis.choosing import Ranking, last_value, match_metrics
 from loghandlers.analysis.curves import Run
 from loghandlers.analysis.labels import differing
 from loghandlers.analysis.metrics import by_importance
+from loghandlers.status.runs import RunStatus, run_status
 
 NOT_RANKED = "the runs are not ranked, since no metric's name says what is best; name one with --min or --max"
 
@@ -61,8 +62,17 @@ def is_unranked(ranking: Ranking) -> bool:
     return ranking.highest is None and any(run.metrics for run in ranking.runs)
 
 
+def status_of(run: Run) -> RunStatus:
+    """Return the stored status of a run's processes. It has none if a later run has written to its logs."""
+    return run_status(path for one in run.members or [run] for path in one.status_paths)
+
+
 def state_of(run: Run) -> str | None:
-    return "diverged" if run.is_diverged else None
+    """Return `diverged`, or else the state of a run's processes. A mean has its least finished run's."""
+    if run.is_diverged:
+        return "diverged"
+    states = [state for one in run.members or [run] if (state := status_of(one).state)]
+    return min(states, key=lambda state: (state != "running", state == "finished"), default=None)
 
 
 def _is_metric(name: str, runs: Sequence[Run]) -> bool:

@@ -29,6 +29,7 @@ class Run:
     metrics: list[str]
     labels: dict[str, Any] = field(default_factory=dict)  # the settings that `by` named
     members: list["Run"] = field(default_factory=list)  # of a mean
+    status_paths: list[str] = field(default_factory=list)  # whose stored status is this run's
     _curves: dict[str, pd.DataFrame] = field(default_factory=dict, init=False)
 
     def curve(self, metric: str) -> pd.DataFrame:

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loghandlers.analysis.builder import ColumnBuilder
-from loghandlers.analysis.cells import typed_json
+from loghandlers.analysis.cells import column_of, typed_json
 from loghandlers.analysis.summary.spans import read_lanes
 from loghandlers.analysis.table import Column, Table
 from loghandlers.formats.options import ReadOptions
@@ -47,9 +46,5 @@ def load_events(logs: Sequence[str], options: ReadOptions, types: Mapping[str, C
 
 def _column(name: str, cells: dict[int, Any], converter: Converter | None) -> Column:
     values = list(cells.values())
-    column = (
-        pd.Series(map(converter, values))
-        if converter
-        else ColumnBuilder().add(0, typed_json(name, values)).column()
-    )
+    column = pd.Series(map(converter, values)) if converter else column_of([(0, typed_json(name, values))])
     return column.set_axis(pd.Index(list(cells), dtype=np.int64))

@@ -18,7 +18,7 @@ def is_own_name(name: str) -> bool:
 
 
 def differing(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """List the settings that differ between runs. A run with none at all, which has just begun, is ignored."""
+    """List the settings that differ between runs. A run that has none yet is ignored."""
     names = dict.fromkeys(name for own in settings for name in own)
     return [name for name in names if len({value_text(own.get(name)) for own in settings if own}) > 1]
 

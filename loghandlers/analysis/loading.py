@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from loghandlers.analysis.builder import ColumnBuilder
-from loghandlers.analysis.cells import as_text, common_type, typed_json, typed_text
+from loghandlers.analysis.cells import as_text, column_of, common_type, typed_json, typed_text
 from loghandlers.analysis.table import Column, Table
 from loghandlers.formats.csv import Rows
 from loghandlers.formats.numbers import TEXT_COLUMNS
@@ -81,7 +80,7 @@ class _Loader:
         self.types = types
         self.text_columns = text_columns
         self.names = names
-        self._builders: dict[str, ColumnBuilder] = defaultdict(ColumnBuilder)
+        self._cells: dict[str, list[tuple[int, Any]]] = defaultdict(list)  # each column's chunks
         self._converted: dict[str, dict[int, Any]] = defaultdict(dict)  # by column and row
         self._chunks: list[tuple[int, int]] = []  # the log and the number of rows of each
         self._decimals: dict[int, str] = {}
@@ -93,14 +92,14 @@ class _Loader:
         for group, size, columns in _in_threads(self._parse, _similar_batches(cells)):
             self.names |= dict.fromkeys(columns)
             for name in columns.keys() - self.types:
-                self._builders[name].add(start, columns[name])
+                self._cells[name].append((start, columns[name]))
             if self.types:
                 self._convert(group, start)
             self._chunks.append((group[0].log, size))
             self._decimals[group[0].log] = group[0].batch.decimal
             start += size
             advance(size)
-        kinds = {name: builder.types for name, builder in self._builders.items()}
+        kinds = {name: {cells.type for _, cells in chunks} for name, chunks in self._cells.items()}
         return {
             name
             for name, types in kinds.items()
@@ -109,7 +108,9 @@ class _Loader:
 
     def table(self, logs: Sequence[str]) -> Table:
         columns = {
-            name: _series(self._converted[name]) if name in self.types else self._builders[name].column()
+            name: _series(self._converted[name])
+            if name in self.types
+            else column_of(self._cells.pop(name, []))
             for name in self.names
         }
         log_of_row, start = np.zeros(sum(size for _, size in self._chunks), np.int32), 0

@@ -17,7 +17,7 @@ def in_plain_form(table: Table) -> Table:
 
 
 def _from_wandb_chart(table: Table) -> Table:
-    """Give each run its own rows. A chart that W&B exports has columns such as `a - loss` and `a - loss__MIN`."""
+    """Give each run its own rows. W&B exports a chart with columns such as `a - loss` and `a - loss__MIN`."""
     runs = defaultdict(list)
     for name in table.columns:
         if " - " in name and f"{name}__MIN" in table.columns:

@@ -103,6 +103,7 @@ def runs_in(source: Source, table: Table, x: str | None = None, by: Sequence[str
             if name != "run" or name in sheet.columns
         }
     _name(source, sheet, runs, found)
+    _find_statuses(source, sheet, runs)
     return [some for run in runs for some in _by_rank(run, by)]
 
 
@@ -248,6 +249,20 @@ def _name(source: Source, sheet: Sheet, runs: list[Run], found: list[_Found]) ->
         seen[name] += 1
         name = name if name and counts[name] == 1 else f"{name} #{seen[name]}".strip()
         run.name = name if source.is_alone else f"{source.name}: {name}"
+
+
+def _find_statuses(source: Source, sheet: Sheet, runs: list[Run]) -> None:
+    """Say where each run's status is. That of a log which runs share is true only of the last to write."""
+    if len(runs) == 1:
+        runs[0].status_paths = [source.path] if os.path.isdir(source.path) else source.logs
+        return
+    last: dict[str, tuple[int, Run]] = {}
+    for run in runs:
+        if isinstance(run, LoggedRun):
+            row = int(run.placed.rows.max())
+            last |= {log: (row, run) for log in run.logs if row >= last.get(log, (0, run))[0]}
+    for log, (_, run) in last.items():
+        run.status_paths.append(log)
 
 
 def _by_rank(run: Run, by: Sequence[str]) -> Iterator[Run]:

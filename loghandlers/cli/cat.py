@@ -139,12 +139,7 @@ def _follow(paths: list[str], name: str | None, options: ReadOptions, tail: int 
         output.start(_names_in(snapshot, runs, output, options) for snapshot in first_looks(logs))
     followers = {log: RowFollower(log, options) for log in logs}
     if tail is not None:
-        lasts = {}
-        for log in reversed(logs):
-            lasts[log] = followers[log].last_rows(tail)
-            tail -= count_rows(lasts[log])
-        for log in logs:
-            output.write_rows(lasts[log], runs.run_of(log))
+        _print_last_followed(followers, runs, output, tail)
     while True:
         for log in logs:
             if log not in followers:
@@ -155,6 +150,17 @@ def _follow(paths: list[str], name: str | None, options: ReadOptions, tail: int 
             sys.stdout.buffer.flush()
             _pause()
         logs = tables()
+
+
+def _print_last_followed(
+    followers: dict[str, RowFollower], runs: RunLogs, output: RowOutput, count: int
+) -> None:
+    lasts = {}
+    for log in reversed(followers):
+        lasts[log] = followers[log].last_rows(count)
+        count -= count_rows(lasts[log])
+    for log in followers:
+        output.write_rows(lasts[log], runs.run_of(log))
 
 
 def _pause() -> None:

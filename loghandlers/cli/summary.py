@@ -131,8 +131,7 @@ def _slowest(groups: dict[Group, Times], delays: list[Delay]) -> str:
     )
     if delay.is_collective:
         return f"{who} (arrives {_duration(delay.ns)} late{when})" if delay.ns > 0 else ""
-    own = groups[delay.group].durations.percentile(50) if delay.is_steady else delay.usual_ns + delay.ns
-    return f"{who} ({own / delay.usual_ns:.2f}x{when})" if delay.usual_ns else who
+    return f"{who} ({1 + delay.ns / delay.usual_ns:.2f}x{when})" if delay.usual_ns else who
 
 
 def _verdict(straggler: Straggler) -> str:

@@ -120,4 +120,5 @@ class Sweep:
         if kind == "params" and self.settings_in == "a file":
             return f"{start}params.{self.extension}"
         name = "val" if kind == "val" and self.has_validation_file else "metrics"
-        return f"{start}{name}{f'.{job}' * self.has_file_per_job}{f'.rank{rank}' * self.has_shards}.{self.extension}"
+        name += f".{job}" * self.has_file_per_job + f".rank{rank}" * self.has_shards
+        return f"{start}{name}.{self.extension}"

@@ -11,7 +11,7 @@ from loghandlers.analysis.model.steps import Steps
 
 
 def in_order_of_steps(sheet: Sheet, steps: Steps) -> Array:
-    """Return the rows, with the files in the order of their first steps if the first one begins in mid-run."""
+    """Return the rows. If the first file begins in mid-run, order the files by their first steps."""
     log = steps.log[steps.is_progress]
     if not steps.counts or not len(log) or not np.ptp(log) or is_timed(sheet, steps.rows):
         return steps.rows

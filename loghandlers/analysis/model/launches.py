@@ -115,8 +115,8 @@ def _restarts(progress: Progress, rows: Array) -> tuple[Array, Array]:
     usual = stride(step)
     if goes_back.any() and _is_unordered(step, goes_back, usual):
         return is_restart, np.zeros(len(rows), bool)
-    if (goes_back & ~is_restart).any():
-        _refuse_interleaved(step, move, goes_back & ~is_restart, usual)
+    if _is_interleaved(step, move, is_restart, usual):
+        raise Undecided("goes back and forth, as if several runs were logged at once")
     # Where most steps repeat, as with gradient accumulation, a repeat shows nothing.
     if repeats.any() and 2 * (repeats[1:] & ~repeats[:-1]).sum() <= (~repeats).sum():
         is_restart |= repeats & ~changes(progress.kind[rows]) & (step > step[0])
@@ -126,7 +126,8 @@ def _restarts(progress: Progress, rows: Array) -> tuple[Array, Array]:
 
 def _jumps(move: Array, usual: float) -> Array:
     """Mark the single moves that are longer than usual. Several alike are another trial's interval."""
-    return (move > usual) & np.isfinite(move) & (move != np.roll(move, 1)) & (move != np.roll(move, -1))
+    is_single: Array = (move != np.roll(move, 1)) & (move != np.roll(move, -1))
+    return is_single & (move > usual) & np.isfinite(move)
 
 
 def _is_unordered(step: Array, goes_back: Array, usual: float) -> bool:
@@ -137,16 +138,23 @@ def _is_unordered(step: Array, goes_back: Array, usual: float) -> bool:
     )
 
 
-def _refuse_interleaved(step: Array, move: Array, goes_back: Array, usual: float) -> None:
-    """Raise if steps show several runs that log at once. A resume never returns to the steps it left."""
-    left = step[np.flatnonzero(goes_back) - 1]
+def _is_interleaved(step: Array, move: Array, is_restart: Array, usual: float) -> bool:
+    """Whether a writer's steps are those of several runs at once, and not of a run that was resumed."""
+    goes_back = (move < 0) & ~is_restart
+    if not goes_back.any():
+        return False
+    distinct, counts = np.unique(step, return_counts=True)
+    is_mid_run = (step > distinct[0]) & ~is_restart
+    # A resume never returns to where it left off.
     jumps = np.flatnonzero(_jumps(move, usual))
-    is_regular = 2 * (move == usual).sum() >= (move > 0).sum()
-    returns = jumps[(jumps > goes_back.argmax()) & np.isin(step[jumps] - usual, left)]
-    skipped_before = step[jumps[jumps < goes_back.argmax()]]
-    mid_run = (goes_back & (step > step.min())).sum()
-    if (is_regular and len(returns) and not len(skipped_before)) or mid_run >= max(10, len(step) / 5):
-        raise Undecided("goes back and forth, as if several runs were logged at once")
+    returns = np.isin(step[jumps] - usual, step[np.flatnonzero(goes_back) - 1])
+    is_regular = (np.diff(distinct) == usual).all() and not (jumps < goes_back.argmax()).any()
+    # And the steps that it repeats are more frequent than those before them.
+    restarts = ((move <= 0) & is_mid_run).sum() + (step[1] == step[0])
+    may_accumulate = step[1] == step[0] and not (goes_back & is_mid_run).any()
+    is_level = restarts > 1 and not may_accumulate and (np.diff(counts) <= 0).all()
+    is_restless = (goes_back & is_mid_run).sum() >= max(10, len(step) / 5)
+    return bool((is_regular and returns.any()) or is_level or is_restless)
 
 
 def _align(stretches: list[Stretch], launches: list[Launch], is_ordered: bool) -> None:
@@ -190,7 +198,7 @@ def _comes_before(launch: Launch, stretch: Stretch, is_ordered: bool, is_first: 
 
 
 def _runs_through(stretch: Stretch, launch: Launch, is_ordered: bool, comes_back: bool) -> bool:
-    """Whether a writer took part in a resume without going back. `comes_back` says if it did in a later one."""
+    """Whether a writer took part in a resume without going back. `comes_back`: it is in a later one."""
     if launch.abandoned is None:
         return True
     if is_ordered:

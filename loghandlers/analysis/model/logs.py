@@ -84,32 +84,29 @@ def _has_results(sheet: Sheet, rows: Array, has_step: Array) -> bool:
 
 
 def _without_copies(sheet: Sheet, logs: list[Array]) -> list[Array]:
-    """Of logs in different formats with the same records, as two handlers write them, keep the longest."""
+    """Of logs in different formats with the same records, as two handlers write them, keep the fullest."""
     extensions = [os.path.splitext(name_of(sheet, rows[0]))[1] for rows in logs]
     if len(set(extensions)) < 2:
         return logs
-    by_first_value = defaultdict(list)
-    for log, rows in enumerate(logs):
-        if metrics := sheet.metrics_in(rows[0]):
-            by_first_value[repr(sheet.numbers(metrics[-1])[rows[0]] + 0.0)].append(log)
-    copies: set[int] = set()
-    for alike in by_first_value.values():
-        alike.sort(key=lambda log: -len(logs[log]))
-        for place, log in enumerate(alike):
-            originals = (other for other in alike[:place] if extensions[other] != extensions[log])
-            if any(_begins_with(sheet, logs[other], logs[log]) for other in originals):
-                copies.add(log)
-    return [rows for log, rows in enumerate(logs) if log not in copies]
+    columns = [set(sheet.columns_in(rows)) for rows in logs]
+    kept: dict[str, list[int]] = defaultdict(list)  # by extension
+    for log in sorted(range(len(logs)), key=lambda log: (-len(columns[log]), -len(logs[log]))):
+        others = (other for extension, some in kept.items() if extension != extensions[log] for other in some)
+        if not any(
+            columns[log] <= columns[other] and _holds(sheet, logs[other], logs[log]) for other in others
+        ):
+            kept[extensions[log]].append(log)
+    return [logs[log] for some in kept.values() for log in some]
 
 
-def _begins_with(sheet: Sheet, longer: Array, rows: Array) -> bool:
-    """Whether two logs agree in every metric that both have. A job may have written one but not the other."""
-    pairs = [
-        [sheet.floats(sheet.numbers(name), some) for some in (longer[: len(rows)], rows)]
-        for name in sheet.values
-    ]
-    shared = [pair for pair in pairs if not any(np.isnan(values).all() for values in pair)]
-    return bool(shared) and all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in shared)
+def _holds(sheet: Sheet, log: Array, rows: Array) -> bool:
+    """Whether a log has nearly all values of some rows. Ranks may reach two files in a different order."""
+    names = [name for name in sheet.columns_in(rows) if len(sheet.numbers(name))]
+    for name in reversed(names):
+        ours, theirs = (sheet.floats(sheet.numbers(name), some) for some in (rows, log))
+        if np.isin(ours[~np.isnan(ours)], theirs).sum() < 0.9 * (~np.isnan(ours)).sum():
+            return False
+    return bool(names)
 
 
 def _in_order(sheet: Sheet, logs: list[Array]) -> Array:

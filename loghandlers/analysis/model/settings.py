@@ -150,7 +150,7 @@ def _pair(sheet: Sheet, statements: list[Statement], runs: list[Array], position
 
 
 def _in_turn(stated: list[Settings], places: Array, count: int) -> list[Settings]:
-    """Give each of `count` runs the statements at its place. A run with none keeps those of the one before."""
+    """Give each of `count` runs the statements at its place. A run with none keeps the last run's."""
     paired: list[Settings] = [{} for _ in range(count + 1)]
     for own, place in zip(stated, places, strict=True):
         paired[place] |= own

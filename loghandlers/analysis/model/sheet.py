@@ -104,7 +104,8 @@ class Sheet:
         """Return a float for each row, with NaN for a missing cell. A time is in microseconds."""
         floats = np.full(len(rows), np.nan)
         present, places = self.find(column, rows)
-        floats[present] = (column.astype(np.int64) if column.dtype.kind == "M" else column).to_numpy()[places]
+        cells = column.array.take(places)
+        floats[present] = cells.astype(np.int64) if column.dtype.kind == "M" else cells
         return floats
 
     def codes(self, name: str, rows: Array) -> tuple[Array, list[Any]]:

@@ -207,6 +207,8 @@ def _by_process(sheet: Sheet, steps: Steps) -> Division | None:
 def _by_validation(sheet: Sheet, steps: Steps) -> Division | None:
     """Divide rows without the lead that repeat their steps for each `dataset` or file. All share the rest."""
     others = np.flatnonzero(~steps.has_lead & ~np.isnan(steps.step))
+    log, rank = steps.log[steps.has_lead], steps.rank[steps.has_lead]
+    is_one_job = bool(steps.log.any()) and combined(log, rank).max() == combined(rank).max()
     kinds = sorted(members(combined(sheet.kind[steps.rows[others]])), key=len, reverse=True)
     for places in (others[some] for some in kinds[:_MOST_KINDS]):
         rows, step, rank = steps.rows[places], steps.step[places], steps.rank[places]
@@ -216,7 +218,7 @@ def _by_validation(sheet: Sheet, steps: Steps) -> Division | None:
                 if (names_a_run(name) or not len(sheet.numbers(name))) and not is_place(name):
                     codes, values = sheet.codes(name, rows)
                     divisions.append((codes, [{name: value} for value in values]))
-        if len(np.unique(steps.log[steps.has_lead])) <= len(np.unique(steps.rank[steps.has_lead])):
+        if is_one_job and not np.isin(steps.log[places], steps.log[steps.has_lead]).any():
             codes = combined(steps.log[places])
             divisions.append((codes, [{"file": name_of(sheet, rows[some[0]])} for some in members(codes)]))
         for codes, labels in divisions:

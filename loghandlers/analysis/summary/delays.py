@@ -68,7 +68,7 @@ def delays_in(span: str, groups: dict[Group, Times]) -> list[Delay]:
 
 
 class _Noise:
-    """How much the ranks' lags vary by chance. It ignores each rank's first span, which is often a warm-up."""
+    """How much the ranks' lags vary by chance. A rank's first span is left out, as a warm-up."""
 
     def __init__(self, groups: dict[Group, Times], lags: dict[Group, Sequence[float]]) -> None:
         sizes = sorted(abs(lag) for own in lags.values() for lag in own[:: len(own) // _SAMPLE + 1])
@@ -129,7 +129,7 @@ def _rounds(times: Times, reference: Times) -> Sequence[int]:
 def _lags(
     groups: dict[Group, Times], rounds: dict[Group, Sequence[int]], sign: int
 ) -> dict[Group, Sequence[float]]:
-    """Return by how much each span is longer than the median of the other ranks' in its round, times `sign`."""
+    """Return by how much each span exceeds the median of the other ranks' in its round, times `sign`."""
     lags = {group: array("d", bytes(8 * times.count)) for group, times in groups.items()}
     places = dict.fromkeys(groups, 0)
     for number in range(max(times.count for times in groups.values())):

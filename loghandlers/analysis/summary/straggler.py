@@ -81,4 +81,5 @@ def _step_starts(spans: Spans, group: Group) -> list[int]:
     for name in filter(_STEP.fullmatch, spans):
         if group in spans[name]:
             starts[name.partition("#")[0]] += spans[name][group].starts
-    return sorted(max(starts.values(), key=len, default=[]))
+    commonest: list[int] = max(starts.values(), key=len, default=[])
+    return sorted(commonest)
