@@ -10,13 +10,13 @@ from loghandlers.formats.options import ReadOptions
 from loghandlers.fs import files
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.permissions import Permissions
-from loghandlers.fs.streams import Content
+from loghandlers.fs.streams import Content, gzipped
 from loghandlers.operations.merge_target import MergeTarget
 from loghandlers.operations.targets import entries_for
 from loghandlers.reading.columns import columns_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.snapshots import first_looks
-from loghandlers.reading.tables import Watcher, batches_of, gzipped, table_snapshots
+from loghandlers.reading.tables import Watcher, batches_of, table_snapshots
 from loghandlers.store.paths import LogPaths, temporary_path
 
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 
 from loghandlers.formats.options import ReadOptions
 from loghandlers.fs.files import Descriptor
-from loghandlers.fs.streams import Content, is_gzip, unpacked
+from loghandlers.fs.streams import Content, gzipped, is_gzip, unpacked
 from loghandlers.operations.move_rows import finish_move
 from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.late_cells import refuse_late_cells
-from loghandlers.reading.tables import Batch, Row, batches_from, batches_of, find_tables, gzipped, open_reader
+from loghandlers.reading.tables import Batch, Row, batches_from, batches_of, find_tables, open_reader
 from loghandlers.store import move
 from loghandlers.store.exclusive import LockedLog, exclusive, recover_all
 from loghandlers.store.rotation.backups import list_backups
@@ -55,6 +55,7 @@ def _remove_from_log(path: str, where: Where, options: ReadOptions, lock_timeout
         if move.target_of(log.paths):
             return None
         refuse_late_cells(log.paths)
+        log.refuse_if_open_elsewhere(log.paths.data)  # before any rotated file is changed
         with Snapshot(path) as snapshot:
             for batch in batches_of(snapshot, log.format):
                 batch.row_count()  # a log that cannot be read stays unchanged

@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import IO, Any, NamedTuple
@@ -191,12 +190,6 @@ def render(entries: Sequence[Entry], format: Format, path: str, *, strict: bool)
                 raise LogFileError(str(reason), path) from None
             done += 1
         yield from batches_from(path, open_reader(path, io.BytesIO(b"".join(chunks)), format))
-
-
-def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    compressor = zlib.compressobj(wbits=16 + zlib.MAX_WBITS)
-    yield from map(compressor.compress, chunks)
-    yield compressor.flush()
 
 
 def spilled_batches(snapshot: Snapshot, names: list[str]) -> Iterator[Batch]:

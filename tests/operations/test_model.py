@@ -169,7 +169,8 @@ class Folder:
     def remove_where(self):
         condition = self.rng.choice(list(CONDITIONS))
         for name in self.some_logs():
-            if any("code" in row for row in self.rows[name]):
+            codes = {row["code"] for row in self.rows[name] if "code" in row}
+            if "0" in codes or (codes and condition != "code!='0'"):  # else it is refused, as a slip
                 assert main(["remove", str(self.alias(name)), "--where", condition]) == 0
                 self.rows[name] = [
                     row for row in self.rows[name] if row.get("code") not in CONDITIONS[condition]
@@ -260,7 +261,7 @@ class Folder:
 STEPS = [Folder.log] * 4 + [
     Folder.spill, Folder.close, Folder.tear, Folder.copy, Folder.overwrite_a_source, Folder.move,
     Folder.interrupt_a_move, Folder.move_into_itself, Folder.remove, Folder.repair, Folder.add_a_users_file,
-    Folder.remove_where,
+    Folder.remove_where, Folder.share_with_another_program,
 ]  # fmt: skip
 
 

@@ -4,6 +4,7 @@
 import gzip
 import os
 import stat
+import sys
 
 import pytest
 
@@ -17,7 +18,7 @@ from loghandlers import (
     remove_rows,
 )
 from loghandlers.cli.main import main
-from tests.row_logs import numbered, numbers_in, visible, write_rows
+from tests.row_logs import held_open, numbered, numbers_in, row_writer, visible, write_rows
 from tests.traces import BASE, log_span, slices, span, write_trace
 
 
@@ -201,3 +202,42 @@ def test_so_is_a_merged_trace_and_no_target_is_more_open_than_the_umask(tmp_path
         source.chmod(mode)
         merge_traces(source, tmp_path / f"{mode}.json")
         assert stat.S_IMODE((tmp_path / f"{mode}.json").stat().st_mode) == expected
+
+
+def test_a_log_keeps_its_mode_through_a_removal_and_a_move(tmp_path):
+    path = tmp_path / "m.csv"
+    with row_writer(path) as log:
+        log(n=1)
+        path.chmod(0o600)
+        assert remove_rows(path, lambda row: True) == 1
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
+        log(n=2)
+        merge_rows(path, tmp_path / "all.csv", move=True)
+        log(n=3)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    merge_rows(path, tmp_path / "all.csv", move=True)
+    write_rows(path, numbered([4]))
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows who has a file open")
+@pytest.mark.parametrize(
+    "command",
+    [
+        "remove m.csv --where n=1",
+        "merge m.csv -o all.csv --move",
+        "merge other.csv -o m.csv --overwrite",
+        "merge wider.csv -o m.csv --move",
+    ],
+)
+def test_no_command_takes_a_file_from_under_another_program(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"m.csv": "n\n1\n", "other.csv": "n\n5\n", "wider.csv": "n,late\n6,x\n"}.items():
+        (tmp_path / name).write_text(text)
+    with held_open("m.csv") as write:
+        status = main(command.split())
+        write("2")
+    if status:
+        assert "open" in capsys.readouterr().err
+    assert sorted(numbers_in(tmp_path)) == [1, 2, 5, 6]
+    assert main(command.split()) == 0

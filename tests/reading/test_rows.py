@@ -186,3 +186,11 @@ def test_a_warning_shows_the_control_codes_of_a_name_as_text(tmp_path, capsys):
     list(read_rows(tmp_path))
     [warning] = capsys.readouterr().err.splitlines()
     assert r"\x1b[2J\n.csv" in warning
+
+
+def test_a_rotated_file_passes_on_only_the_columns_that_it_used(tmp_path):
+    rows = [{"n": n, f"key_number_{n}": 1} if n < 200 else {"n": n} for n in range(300)]
+    write_rows(tmp_path / "m.csv", rows, maxBytes=2000, backupCount=5, columns=["n", "listed"])
+    assert len(numbers_in(tmp_path / "m.csv")) > 130
+    write_rows(tmp_path / "m.csv", numbered(range(2000)), maxBytes=2000, columns=["n", "listed"])
+    assert (tmp_path / "m.csv").read_text().startswith("n,listed\n")

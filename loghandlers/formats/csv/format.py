@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
-from loghandlers.errors import LogFileError, RecordRefused
+from loghandlers.errors import MAX_COLUMNS, LogFileError, RecordRefused
 from loghandlers.formats.base import Entry, Format, Inspection, KnownTail
 from loghandlers.formats.csv.dialect import Dialect, Options
 from loghandlers.formats.csv.header import Detected, Header, read_header
@@ -48,6 +48,9 @@ class CSVFormat(Format):
         return self._blank(self._dialect)
 
     def inspect(self, content: Content, known: KnownTail, coming: Sequence[Entry] = ()) -> Inspection:
+        if coming and type(coming[0]) is dict and len(self._logged) < MAX_COLUMNS:
+            # Waiting rows are written first. ColumnChooser must know by then that these keys are no typos.
+            self._logged.update(islice(coming[0], MAX_COLUMNS))
         if not content.size or (not known.boundary and self._is_half_a_header(content, coming)):
             return Inspection(self.blank(), 0)
         header = self._read_header(content, Detected.from_memo(known.memo))

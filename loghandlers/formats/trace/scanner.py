@@ -184,7 +184,9 @@ class Scanner:
     def _fill(self) -> bool:
         # A long event is measured again after each read, so the reads grow quickly, up to the limit.
         held = len(self._buffer)
-        chunk = self._stream.read(max(CHUNK_BYTES, min(7 * held, MAX_RECORD_BYTES + 1 - held)))
+        chunk = self._stream.read(
+            max(CHUNK_BYTES, min(7 * (held - CHUNK_BYTES), MAX_RECORD_BYTES + 1 - held))
+        )
         self._buffer += chunk
         return bool(chunk)
 
