@@ -9,7 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from loghandlers.analysis.figures.chart import Array, Chart, Line, Panel, Points
+from loghandlers.analysis.figures.chart import COLORS, Array, Chart, Line, Panel, Points
 
 PANEL_HEIGHT = 9  # the least that reads well, in characters
 _PANEL_WIDTH = 39
@@ -85,10 +85,11 @@ def _draw_panel(chart: Chart, panel: Panel, width: int, height: int) -> Renderab
 
 def _draw_box(chart: Chart, panel: Panel, xs: list[Array], columns: int, rows: int) -> list[Text]:
     """Draw the lines in a frame. Both axes run from 0 to 1, since uniplot's labels can be of any width."""
-    series = []
+    series = [(np.zeros(1), np.full(1, -1.0), COLORS[0], False)]  # out of view, since uniplot needs a point
     for line, x in zip(panel.lines, xs, strict=True):
         y, color = _heights(panel, line.points.y), chart.color(line.key)
-        series.append((x, y, color, True))
+        if not np.isnan(y).all():
+            series.append((x, y, color, True))
         if (dots := Points(x, y).isolated()).any():
             series.append((x[dots], y[dots], color, False))
     all_x, all_y, colors, is_joined = map(list, zip(*series, strict=True))

@@ -39,6 +39,12 @@ def test_a_single_point_is_drawn(plot):
     assert sum(len(dots) for _, dots in dots_in(plot("step,loss\n5,1\n"))) == 1
 
 
+def test_a_line_with_no_finite_value_is_only_a_cross(plot):
+    lines = plot("step,loss\n1,nan\n2,inf\n")
+    assert not any(dots for _, dots in dots_in(lines))
+    assert "\N{MULTIPLICATION SIGN}" in lines[-2]
+
+
 def test_what_leaves_the_axis_is_marked_on_the_border(plot):
     rows = "a,0,2\na,1,1\na,2,0.5\na,3,0.2\nb,0,2\nb,1,2e35\nb,2,nan\n"
     lines = plot("trial,step,loss\n" + rows)
