@@ -15,6 +15,7 @@ from loghandlers.analysis.figures.chart import Chart, Line, Panel, Points
 
 _MOST_LEGEND_ENTRIES = 64
 _LEGEND_LETTERS = 60  # in a line
+_FARTHEST = 1e250  # beyond any axis; matplotlib overflows near the largest float
 
 
 class Picture(Figure):
@@ -44,7 +45,7 @@ def draw_image(chart: Chart) -> Picture:
 
 def _draw_line(axes: Axes, panel: Panel, line: Line, color: str) -> None:
     if line.band:
-        axes.fill_between(*line.band, color=color, alpha=0.18, linewidth=0)
+        axes.fill_between(line.band.x, *np.clip(line.band[1:], -_FARTHEST, _FARTHEST), color=color, alpha=0.18, linewidth=0)
     for points in line.faint:
         _draw_points(axes, points, color=color, alpha=0.25, zorder=1)
     _draw_points(axes, line.points, color=color)
@@ -58,7 +59,7 @@ def _draw_line(axes: Axes, panel: Panel, line: Line, color: str) -> None:
 def _draw_points(axes: Axes, points: Points, **style: Any) -> None:
     if (dotted := points.dotted()).any():
         style |= {"marker": "o", "markersize": 3, "markevery": dotted.tolist()}
-    axes.plot(*points, linewidth=1.2, **style)
+    axes.plot(points.x, points.y.clip(-_FARTHEST, _FARTHEST), linewidth=1.2, **style)
 
 
 def _set_axes(axes: Axes, chart: Chart, panel: Panel) -> None:

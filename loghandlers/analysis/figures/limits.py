@@ -15,7 +15,7 @@ from loghandlers.analysis.metrics import direction
 
 _BLOWN_UP = 1000  # times its usual size, for any metric
 _HIGH_LOSS = 10  # times its usual size, on a linear axis
-_LARGEST = 1e300  # the span of an axis, with its margins, must stay finite
+_LARGEST = 1e200  # an axis, with its margins and ticks, must stay finite
 _MARGIN = 0.05
 
 
@@ -62,17 +62,18 @@ def _fitted(
         return Panel(metric, lines, 0, 1, is_log=False)
     if direction(metric) is True and len(healthy):
         healthy = np.append(healthy, values.max())  # a run may have been the best before it diverged
-    if not (log and (values > 0).any()):
+    if not log or values.max() < 1 / _LARGEST:
         return Panel(metric, lines, *_ends(values, healthy), is_log=False)
-    exponents = np.clip(_ends(np.log10(values[values > 0]), np.log10(healthy[healthy > 0])), -305, 305)
-    return Panel(metric, lines, float(10 ** exponents[0]), float(10 ** exponents[1]), is_log=True)
+    low, high = _ends(*(np.log10(some[some >= 1 / _LARGEST]) for some in (values, healthy)), least_margin=1e-12)
+    return Panel(metric, lines, 10**low, 10**high, is_log=True)
 
 
-def _ends(values: Array, healthy: Array) -> tuple[float, float]:
+def _ends(values: Array, healthy: Array, least_margin: float = 1e-280) -> tuple[float, float]:
     """Return the ends of an axis. It holds all values if the healthy ones then still fill half of it."""
     shown = healthy if len(healthy) and np.ptp(values) > 2 * np.ptp(healthy) else values
     low, high = float(shown.min()), float(shown.max())
     margin = max(_MARGIN * (high - low), 1e-12 * abs(high)) if low < high else _MARGIN * (abs(high) or 1)
+    margin = max(margin, least_margin)
     return low - margin, high + margin
 
 

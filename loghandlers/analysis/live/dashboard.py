@@ -20,7 +20,7 @@ from loghandlers.analysis.figures.terminal import (
     most_across,
 )
 from loghandlers.analysis.live.listing import RunLine, draw_listing
-from loghandlers.analysis.live.speed import Speedometer
+from loghandlers.analysis.live.speed import Pace, Speedometer
 from loghandlers.analysis.live.sweep import LiveSweep
 from loghandlers.status.runs import RunStatus, run_status
 
@@ -57,7 +57,7 @@ class Dashboard:
                 run.name,
                 colors.get(run),
                 _state(run, statuses),
-                self._speedometer.pace(run),
+                self._pace(run, statuses),
                 best.value if (best := ranking.best(run)) else None,
                 "" if label == run.name else label,
             )
@@ -70,6 +70,12 @@ class Dashboard:
             *alerts,
             *curves,
         )
+
+    def _pace(self, run: Run, statuses: Statuses) -> Pace:
+        """A job that hangs makes no steps, however quick its last ones were."""
+        pace = self._speedometer.pace(run)
+        hangs = not run.members and statuses[run].state == "running" and statuses[run].verdict
+        return pace._replace(per_second=0) if hangs else pace
 
     def _curves(
         self, listed: list[Run], ranking: Ranking, is_sweep: bool, width: int, height: int
