@@ -45,7 +45,9 @@ def draw_image(chart: Chart) -> Picture:
 
 def _draw_line(axes: Axes, panel: Panel, line: Line, color: str) -> None:
     if line.band:
-        axes.fill_between(line.band.x, *np.clip(line.band[1:], -_FARTHEST, _FARTHEST), color=color, alpha=0.18, linewidth=0)
+        axes.fill_between(
+            line.band.x, *np.clip(line.band[1:], -_FARTHEST, _FARTHEST), color=color, alpha=0.18, linewidth=0
+        )
     for points in line.faint:
         _draw_points(axes, points, color=color, alpha=0.25, zorder=1)
     _draw_points(axes, line.points, color=color)

@@ -60,11 +60,16 @@ def _fitted(
     healthy = _values_within([line for line in lines if line.key not in unhealthy], *bounds)
     if not len(values):
         return Panel(metric, lines, 0, 1, is_log=False)
-    if direction(metric) is True and len(healthy):
-        healthy = np.append(healthy, values.max())  # a run may have been the best before it diverged
+    if len(healthy):
+        if direction(metric) is True:
+            healthy = np.append(healthy, values.max())  # a run may have been the best before it diverged
+        staying = [line for line in lines if not (line.points.y > bounds[1]).any()]
+        values = np.append(healthy, _values_within(staying, *bounds))  # the others leave the axis anyway
     if not log or values.max() < 1 / _LARGEST:
         return Panel(metric, lines, *_ends(values, healthy), is_log=False)
-    low, high = _ends(*(np.log10(some[some >= 1 / _LARGEST]) for some in (values, healthy)), least_margin=1e-12)
+    low, high = _ends(
+        *(np.log10(some[some >= 1 / _LARGEST]) for some in (values, healthy)), least_margin=1e-12
+    )
     return Panel(metric, lines, 10**low, 10**high, is_log=True)
 
 

@@ -57,13 +57,14 @@ class Continuation:
 
     def extended(self, table: Table, newer: Table) -> LoggedRun | None:
         """Return the run of `table`, which ends in the rows of `newer`. None if they do not plainly go on."""
-        old = self._run.sheet.columns
-        if len(table) > self._most_rows or any(
-            name not in old or table.columns[name].dtype != old[name].dtype for name in newer.columns
-        ):
+        old, sheet, added_sheet = self._run.sheet.columns, Sheet(table), Sheet(newer)
+        grown = [name for name, column in added_sheet.columns.items() if len(column)]
+        if len(table) > self._most_rows or len(sheet.table) != len(table):  # the latter if it was reshaped
+            return None
+        if any(name not in old or sheet.column(name).dtype != old[name].dtype for name in grown):
             return None
         places = []
-        for kind, step in self._describe(Sheet(newer), np.arange(len(newer))):
+        for kind, step in self._describe(added_sheet, np.arange(len(newer))):
             if kind not in self._last or not self._last[kind].step < step < np.inf:
                 return None
             self._last[kind] = self._last[kind]._replace(step=step)
@@ -74,8 +75,7 @@ class Continuation:
         steps, writers, launches, priorities = map(np.array, zip(*places, strict=True))
         rows = np.arange(len(table) - len(newer), len(table))
         added = Placed(rows, steps, writers, launches, priorities, np.zeros(len(rows), bool))
-        grown = [name for name, column in newer.columns.items() if len(column)]
-        self._run = self._run.with_more_rows(Sheet(table), _merged(self._run.placed, added), grown)
+        self._run = self._run.with_more_rows(sheet, _merged(self._run.placed, added), grown)
         return self._run
 
     def _describe(self, sheet: Sheet, rows: Array) -> Iterator[tuple[object, float]]:

@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from loghandlers.analysis.choosing import Choice, Ranking, choose, labels
+from loghandlers.analysis.compare import status_of
 from loghandlers.analysis.curves import Run
 from loghandlers.analysis.figures.chart import COLORS, visible
 from loghandlers.analysis.figures.compose import View, chart_of, named_lines
@@ -22,7 +23,7 @@ from loghandlers.analysis.figures.terminal import (
 from loghandlers.analysis.live.listing import RunLine, draw_listing
 from loghandlers.analysis.live.speed import Pace, Speedometer
 from loghandlers.analysis.live.sweep import LiveSweep
-from loghandlers.status.runs import RunStatus, run_status
+from loghandlers.status.runs import RunStatus
 
 _MOST_ALERTS = 3
 _CURVES_HEIGHT = 16  # the most that the curves take from a table that needs more lines
@@ -96,10 +97,6 @@ class Dashboard:
             return [Text(), draw_panels(chart, width, height - 1)], colors
         # The lines are ranks, which the table does not name.
         return [draw_panels(chart, width, height - legend_height(chart, width)), draw_legend(chart)], {}
-
-
-def status_of(run: Run) -> RunStatus:
-    return run_status([run.path])
 
 
 def _shared(height: int, runs: int) -> tuple[int, int]:

@@ -89,6 +89,12 @@ def test_rows_that_plainly_go_on_are_read_alone_and_not_modelled_again(tmp_path,
     assert not sweep.has_changed
 
 
+def test_a_metric_that_is_named_by_its_file_grows_too(tmp_path, sweep):
+    for start, stop in (0, 40), (40, 42), (42, 44):
+        write_rows(tmp_path / "dvclive/plots/metrics/train/loss.tsv", steps(start, stop), delimiter="\t")
+        assert_is_current(sweep)
+
+
 def test_rows_that_have_gone_are_forgotten(tmp_path, sweep):
     path = tmp_path / "a" / "m.csv"
     write_rows(path, steps(0, 50))
