@@ -52,8 +52,8 @@ if _typing.TYPE_CHECKING:
     from loghandlers.operations.remove_rows import remove_rows
     from loghandlers.reading.events import read_events
     from loghandlers.reading.rows import read_rows
+    from loghandlers.reading.status import read_status
     from loghandlers.start import start_run
-    from loghandlers.status.runs import read_status
 else:
     _MODULES = {
         "check": "operations.check",
@@ -66,7 +66,7 @@ else:
         "read_events": "reading.events",
         "read_frame": "analysis.api",
         "read_rows": "reading.rows",
-        "read_status": "status.runs",
+        "read_status": "reading.status",
         "remove_rows": "operations.remove_rows",
         "start_run": "start",
     }

@@ -70,7 +70,9 @@ class Span:
         if start is None:
             return
         duration = time.time_ns() // 1000 - start
-        event: Row = {"ph": "X", "ts": start, "dur": duration if duration > 0 else 0}
+        if duration < 0:  # the clock was set back
+            duration = 0
+        event: Row = {"ph": "X", "ts": start, "dur": duration}
         if owner is not None:
             event[TASK_LANE] = f"task {_close_lane(owner)}"
         if self._track is not None:
@@ -81,7 +83,7 @@ class Span:
             extra = extra_for(self._row.copy() if error is None else {**self._row, "error": error})
             extra[TRACE_EVENT] = event
             for entered in stored:
-                entered.mark_as_ending()
+                entered.mark_as_ending(start + duration)
             log_from(sys._getframe(1), self._logger, self._level, self._name, (), extra)
         finally:
             for entered in stored:

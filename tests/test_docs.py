@@ -45,7 +45,7 @@ def test_the_tutorial(tmp_path):
         done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, ""), command
         printed.append(done.stdout)
-    assert printed[1].startswith("rank,step,loss,val_loss\n")
+    assert "first: rank 1, killed in load at step 61. Ranks 0, 2-3 waited in barrier." in printed[1]
     assert re.search(r"^barrier +440 ", printed[-1], re.M)
     rows = [row for row in audit.csv_rows(tmp_path / "run/metrics.csv") if row["loss"]]
     for rank in "0123":

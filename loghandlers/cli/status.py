@@ -9,8 +9,9 @@ from loghandlers.cli.terminal import printable
 from loghandlers.cli.text import aligned, cell_text, shortened
 from loghandlers.errors import LogFileError
 from loghandlers.formats.jsontext import dumps
+from loghandlers.reading.status import find_statuses, read_status
 from loghandlers.status.processes import Process
-from loghandlers.status.runs import RunStatus, find_statuses, read_status
+from loghandlers.status.runs import RunStatus
 from loghandlers.status.verdict import duration_text, main_spans, ranges_text, span_names
 
 EXAMPLES = """\

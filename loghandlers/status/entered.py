@@ -11,10 +11,11 @@ from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
 from loghandlers.records.scope import current_values
 from loghandlers.records.values import Row
-from loghandlers.status.file import ENDING, SLOT_BYTES, StatusFile
+from loghandlers.status.file import SLOT_BYTES, TIME_DIGITS, StatusFile
 from loghandlers.status.tracker import Tracker, as_step
 
-_BRIEF = 100  # microseconds
+_ROOM = SLOT_BYTES - TIME_DIGITS - 2  # beside the mark and the line's end
+_BRIEF, _FLOOD = 100, 100  # so many microseconds, and so many such spans in a row
 _MOST_CACHED = 1024  # names, and lanes
 _LONGEST_TEXT = 80  # bytes of each name, where a slot would overflow
 _CHEAP = frozenset(
@@ -65,9 +66,7 @@ class Entered:
         if filters or handler.filters or handler.formatter or not tracker.is_trace:
             row = _step_of(row)
         elif (scope := current_values()) or not _CHEAP.issuperset(map(type, row.values())):
-            row = {key: value for key, value in (scope | row).items() if type(value) in _CHEAP} | _step_of(
-                row
-            )
+            row = _cheap_part(scope | row)
         if not handler.secrets.is_empty:
             name, row = handler.secrets.mask(name), _without_secrets(tracker, row)
             track = None if track is None else handler.secrets.mask(str(track))
@@ -75,12 +74,14 @@ class Entered:
         self._history = history = tracker.span_history.get(name) or _new_history(tracker, name)
         key = threading.current_thread(), track, task
         thread, lane = tracker.span_places.get(key) or _new_place(tracker, key, track, task)
+        if type(step := row.get("step")) is int:
+            tracker.span_step = step, start
+        fields = name, start, history[0], history[1], thread, lane, row, tracker.span_step
         try:
-            line = b"o%b\n" % orjson.dumps((name, start, history[0], history[1], thread, lane, row))
+            text = orjson.dumps(fields)
         except TypeError:  # a lone surrogate, or an integer of over 64 bits
-            line = b""
-        if not 0 < len(line) <= SLOT_BYTES:
-            line = _fitting_line(name, start, history, thread, lane, row)
+            text = b""
+        line = b"o%016d%b\n" % (start, text if 0 < len(text) <= _ROOM else _fitting_text(*fields))
         self._file: StatusFile | None = None
         try:
             if status := tracker.file:
@@ -89,11 +90,11 @@ class Entered:
         except OSError as error:
             tracker.give_up(error)
 
-    def mark_as_ending(self) -> None:
-        """Store that the span's event is about to be written."""
+    def mark_as_ending(self, end: int) -> None:
+        """Store that the span's block has ended, and that its event is about to be written."""
         try:
-            if self._file and self._tracker.is_trace:
-                self._file.write(ENDING, self._offset)
+            if self._file:
+                self._file.write(b"e%016d" % end, self._offset)
         except OSError as error:
             self._give_up(error)
 
@@ -102,12 +103,16 @@ class Entered:
         history, tracker = self._history, self._tracker
         if error is not None:
             tracker.unwinding.add(error, self._name[:_LONGEST_TEXT], start)
-        if duration is not None and (history[0] is None or duration > history[0]):
-            history[0] = duration
+        clear = True
+        if duration is not None:
+            if history[0] is None or duration > history[0]:
+                history[0] = duration
+            # In a flood of brief spans the next one overwrites the slot in a moment, so a write is saved.
+            tracker.brief_spans = tracker.brief_spans + 1 if duration < _BRIEF else 0
+            clear = tracker.brief_spans < _FLOOD
         try:
-            if self._file:  # in a flood of brief spans, the next one overwrites the slot in a moment
-                is_flood = tracker.latest and tracker.is_trace and duration is not None and duration < _BRIEF
-                self._file.remove_span(self._offset, clear=not is_flood)
+            if self._file:
+                self._file.remove_span(self._offset, clear)
         except OSError as problem:
             self._give_up(problem)
 
@@ -137,6 +142,10 @@ def _step_of(row: Row) -> Row:
     return {} if as_step(step) is None else {"step": step}
 
 
+def _cheap_part(row: Row) -> Row:
+    return {key: value for key, value in row.items() if type(value) in _CHEAP} | _step_of(row)
+
+
 def _without_secrets(tracker: Tracker, row: Row) -> Row:
     try:
         return tracker.handler.secrets.plain_row(row, tracker.handler._reporter)
@@ -146,7 +155,10 @@ def _without_secrets(tracker: Tracker, row: Row) -> Row:
 
 def _new_history(tracker: Tracker, name: str) -> list[Any]:
     history: list[Any] = [None, len(tracker.span_history)]
-    return tracker.span_history.setdefault(name, history) if history[1] < _MOST_CACHED else history
+    if history[1] >= _MOST_CACHED:
+        return history
+    tracker.open_for_spans()  # which notices a rank that the process has got since
+    return tracker.span_history.setdefault(name, history)
 
 
 def _new_place(tracker: Tracker, key: tuple[object, ...], track: Any, task: str | None) -> tuple[str, Any]:
@@ -160,15 +172,18 @@ def _new_place(tracker: Tracker, key: tuple[object, ...], track: Any, task: str 
     return place
 
 
-def _fitting_line(name: str, start: int, history: list[Any], thread: str, lane: Any, row: Row) -> bytes:
+def _fitting_text(
+    name: str, start: int, longest: int | None, order: int, thread: str, lane: Any, row: Row, last_step: Any
+) -> bytes:
     """Make a span fit its slot: drop its long values, or else all but the step, or else cut its names."""
+    last_step = as_step(last_step[0]), last_step[1]
     short_values = {key: value for key, value in row.items() if len(str(value)) <= _LONGEST_TEXT}
     for args in row, short_values, _step_of(row):
-        if len(line := f"o{dumps([name, start, *history, thread, lane, args])}\n".encode()) <= SLOT_BYTES:
-            return line
+        if len(text := dumps([name, start, longest, order, thread, lane, args, last_step]).encode()) <= _ROOM:
+            return text
     group, is_shared, lane_name, writer = lane
     lane = _cut(group), is_shared, _cut(lane_name), writer
-    return f"o{dumps([_cut(name), start, *history, _cut(thread), lane, _step_of(row)])}\n".encode()
+    return dumps([_cut(name), start, longest, order, _cut(thread), lane, args, last_step]).encode()
 
 
 def _cut(text: str) -> str:

@@ -6,10 +6,13 @@ The file consists of slots of 1 KiB, each with one line and then bytes of no mea
 
     slots 0 to 2   the Header, as a JSON object with "version"
     slot 3         [time of the last record, the last step, time of that step's record]
-    slots from 4   a mark, then [name, start, longest, order, thread, lane, args], as in `stored.OpenSpan`
+    slots from 4   a mark, a time of 16 digits, and [name, start, longest, order, thread, lane, args] as in
+                   `stored.OpenSpan`, with one more item: [the last step that a span had, that span's start]
 
-Times are microseconds since the epoch. The mark is `o` while the span is open, `e` once its block has ended,
-and `-` once its event is surely written. After the process has died, whoever copies its spans to
+Times are microseconds since the epoch. A span's mark is `o` while it is open, with the time of its start.
+It is `e` once its block has ended, with the time of that, and `-` once its event is surely written.
+
+After the process has died, whoever copies its spans to
 the trace adds `.settling` to the file's name first, and changes that to `.settled` afterwards.
 
 1. Only its process writes to a file, and only one thread to a span's slot, so no write needs a lock.
@@ -42,6 +45,7 @@ VERSION = 1
 FOLDER = ".status"
 NEW, SETTLING, SETTLED = ".new", ".settling", ".settled"
 OPEN, ENDING, FREE = b"o", b"e", b"-"
+TIME_DIGITS = 16
 
 SLOT_BYTES = 1024
 PROGRESS_AT = 3 * SLOT_BYTES
@@ -105,6 +109,10 @@ class StatusFile:
             raise OSError(errno.EBADF, "the program has closed it")
         files._os.pwrite(file.fd, data, offset)
 
+    def is_lost(self) -> bool:
+        """Whether someone has deleted the file, or the program has closed it. A file server is not asked."""
+        return not self._file.is_ours() or not (self.header.is_shared or os.fstat(self._file.fd).st_nlink)
+
     def write_header(self) -> None:
         """Store the header, send it to the file server, and put the rank into the file's name."""
         self.write(encode_header(self.header), 0)
@@ -125,7 +133,7 @@ class StatusFile:
         self.open_spans.add(offset)
         return offset
 
-    def remove_span(self, offset: int, *, clear: bool) -> None:
+    def remove_span(self, offset: int, clear: bool) -> None:
         """Give up a span's slot. Without `clear`, it stays marked as ending until another span takes it."""
         self.open_spans.discard(offset)
         if clear:

@@ -79,8 +79,6 @@ def _process(files: list[Stored], now: int) -> Process:
     if state == "running":
         state = {True: "running", False: "killed", None: "unknown"}[latest.is_alive]
     threads = _threads(files)
-    steps: list[tuple[int, object]] = [(stored.step_time, stored.step) for stored in files]
-    steps += [(span.start, span.args.get("step")) for spans in threads.values() for span in spans]
     is_remote = header.is_shared and not processes.is_here(latest.tag)
     if state not in ("running", "unknown"):
         now = seen
@@ -97,7 +95,7 @@ def _process(files: list[Stored], now: int) -> Process:
         began=min(stored.header.began for stored in files),
         seen=seen,
         last_record=max((stored.last_record for stored in files if stored.last_record), default=None),
-        step=max(((at, step) for at, step in steps if isinstance(step, int | float)), default=(0, None))[1],
+        step=max(files, key=lambda stored: stored.step_time).step,
         threads=threads,
         error=header.error,
         failed_in=max((stored.header.failed_in for stored in files), key=len) if header.error else [],

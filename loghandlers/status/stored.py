@@ -21,6 +21,7 @@ if sys.platform != "win32":
 
 _NAME = re.compile(rf"\.(x|\d+)\.({processes.TAG})\.(\w+)\.(\w+)\.\w+(?:\.new|\.settling|\.settled)?")
 _READS = 4  # a read can overlap a write
+_MARKS = file.OPEN, file.ENDING, file.FREE
 _LATEST_TIME = 2**63 // 1000
 _FIELD_TYPES = {name: list if kind == list[str] else kind for name, kind in Header.__annotations__.items()}
 
@@ -59,14 +60,14 @@ class Stored:
     step: int | float | None = None
     step_time: int = 0
     spans: list[OpenSpan] = field(default_factory=list)  # oldest first
+    span_time: int = 0  # when a span was last entered or left
     is_whole: bool = True  # False if damaged slots were left out
     is_alive: bool | None = None  # None if that cannot be known
 
     @property
     def seen(self) -> int:
         """The latest time at which the process is known to have run."""
-        starts = (span.start for span in self.spans)
-        return max(self.header.began, self.header.ended, self.last_record or 0, *starts)
+        return max(self.header.began, self.header.ended, self.last_record or 0, self.span_time)
 
     @property
     def has_unfinished_spans(self) -> bool:
@@ -169,12 +170,12 @@ def _parse(path: str, tag: str, opened: files.Descriptor) -> Stored:
     for at in range(file.PROGRESS_AT, len(data), file.SLOT_BYTES):
         slot = data[at : at + file.SLOT_BYTES]
         try:
-            if slot[:1] in (file.FREE, b"\0"):
+            if slot[:1] == b"\0":
                 continue
             if at == file.PROGRESS_AT:
                 stored.last_record, stored.step, stored.step_time = _progress(slot)
             else:
-                stored.spans.append(_span(slot))
+                _add_span(stored, slot)
         except ValueError:
             stored.is_whole = False
     stored.spans.sort(key=lambda span: (span.start, span.order))
@@ -202,14 +203,24 @@ def _progress(slot: bytes) -> tuple[int, int | float | None, int]:
     raise _damaged()
 
 
-def _span(slot: bytes) -> OpenSpan:
-    match _json(slot[1:]):
+def _add_span(stored: Stored, slot: bytes) -> None:
+    """Even a free slot tells when its span ended, and which step the process had reached."""
+    mark, time = slot[:1], int(slot[1 : 1 + file.TIME_DIGITS])
+    match _json(slot[1 + file.TIME_DIGITS :]):
         case [
             str(name), int(start), int() | None as longest, int(order), str(thread),
-            [str(), bool(), str(), str()] as lane, dict(args),
-        ] if slot[:1] in (file.OPEN, file.ENDING) and _are_times(start, longest or 0):  # fmt: skip
-            return OpenSpan(name, start, longest, order, thread, Lane(*lane), args, slot[:1] == file.ENDING)
-    raise _damaged()
+            [str(), bool(), str(), str()] as lane, dict(args), [int() | None as step, int(step_time)],
+        ] if mark in _MARKS and _are_times(time, start, longest or 0):  # fmt: skip
+            span = OpenSpan(name, start, longest, order, thread, Lane(*lane), args, mark == file.ENDING)
+        case _:
+            raise _damaged()
+    stored.span_time = max(stored.span_time, time, start)
+    if step is not None and step_time > stored.step_time:
+        stored.step, stored.step_time = step, step_time
+    if mark != file.OPEN and stored.header.is_trace:
+        stored.last_record = max(stored.last_record or 0, time)
+    if mark == file.OPEN or (mark == file.ENDING and stored.header.is_trace):
+        stored.spans.append(span)
 
 
 def _json(slot: bytes) -> Any:

@@ -28,14 +28,14 @@ from loghandlers.store.paths import LogPaths, is_system_stream
 from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.writer import Writer
 
-# The step of each record is stored. Once a flood of records has used up the burst, one in each interval is.
-_PROGRESS_SECONDS, _PROGRESS_BURST = 0.01, 1000
+_PROGRESS_SECONDS = 1.0  # between the records whose time and step are stored; all others cost nothing
 _TIDY_SECONDS = 1.0  # between the looks that a trace's handler takes for dead processes, on a local disk
 _TIDY_SHARE = 0.002  # of a process's time, which they may take at most
 _RETRY_SECONDS = 5.0  # after the file could not be written
 _FIRST_PID = os.getpid()  # a process with another pid has been forked
 _PER_WRITER = ("{rank", "{host", "{pid", "{thread")
-_SAID_BY_THE_STORE = (errno.ENOENT, errno.ESTALE, errno.EBADF, errno.ENOSPC, errno.EDQUOT, errno.EMFILE)
+# Other errors are either mended by a new file, or hit the log too, whose writer then warns.
+_WORTH_A_WARNING = (errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
 
 # Handlers that were closed while an exception was under way, as in a `finally`. It may yet end the process.
 _closed_during_errors: deque[tuple[str, "Tracker"]] = deque(maxlen=16)
@@ -77,6 +77,8 @@ class Tracker:
         self.unwinding = errors.Unwinding()
         self.span_history: dict[str, list[Any]] = {}  # by name: the longest duration, and the order
         self.span_places: dict[tuple[object, ...], tuple[str, Any]] = {}  # by thread, track and task
+        self.span_step: tuple[int | None, int] = None, 0  # the last that a span had, and that span's start
+        self.brief_spans = 0  # how many have come in a row
         self._began = now()
         self._pid = os.getpid()
         self._progress: tuple[int, int | float | None, int] = 0, None, 0  # as in its slot
@@ -92,8 +94,10 @@ class Tracker:
     def note_progress(self) -> None:
         """Store the time and the step of the record that the handler has just written."""
         seconds = time.time()
-        self.due = max(self.due, seconds - _PROGRESS_BURST * _PROGRESS_SECONDS) + _PROGRESS_SECONDS
+        self.due = seconds + _PROGRESS_SECONDS
         try:
+            if self.file and self.file.is_lost():
+                self._drop_file()
             if status := self.open():
                 self._write_progress(status)
                 if seconds >= self._tidy_at:
@@ -185,13 +189,10 @@ class Tracker:
         """Delete a file that cannot be written, as it would soon be wrong. A later record makes another."""
         if not error.errno:  # from a signal handler
             raise error
-        status, self.file, self._leftovers = self.file, None, None
-        self.takes_spans = self.takes_all_spans = False
-        if status:
-            files.discard(status.path)
-        if not (status and error.errno == errno.EBADF):
+        self._drop_file()
+        if error.errno != errno.EBADF:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
-        if error.errno not in _SAID_BY_THE_STORE:
+        if error.errno in _WORTH_A_WARNING:
             self.handler._reporter.warn_once(
                 f"its status cannot be stored ({error.strerror}), so `loghandlers status` lacks this process"
             )
@@ -200,6 +201,12 @@ class Tracker:
         with suppress(Exception):
             if self.is_in_its_process:
                 self.close()
+
+    def _drop_file(self) -> None:
+        status, self.file, self._leftovers = self.file, None, None
+        self.takes_spans = self.takes_all_spans = False
+        if status:
+            files.discard(status.path)
 
     def _create(self, host: str, rank: int | None) -> None:
         handler = self.handler

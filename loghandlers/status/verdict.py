@@ -11,6 +11,7 @@ from loghandlers.status.stored import OpenSpan
 # A span is overdue once it has been open for this many microseconds, and this many times its longest so far.
 _LEAST_OVERDUE = 10_000_000
 _TIMES_LONGEST = 3
+_SEEN_WITHIN = 1_000_000  # microseconds; a process stores the time of one record a second
 
 # Spans in which a rank waits for the others, and errors that it gets when one of them is gone.
 _COLLECTIVE = re.compile(
@@ -94,10 +95,7 @@ def _death(processes: list[Process], names: _Names) -> str | None:
     dead = [process for process in processes if process.state in ("failed", "killed")]
     if not dead:
         return None
-    # A rank that failed by itself makes its launcher kill the rest. One that waited is another's victim.
-    first = min(
-        dead, key=lambda process: (_waits(process), _waits(process) == bool(process.error), process.seen)
-    )
+    first = _first_to_die(dead)
     alike = [process for process in dead if _situation(process) == _situation(first)]
     others = [process for process in processes if _situation(process) != _situation(first)]
     # A kill leaves no time. Of several killed processes we know only which was the first to fall silent.
@@ -106,6 +104,16 @@ def _death(processes: list[Process], names: _Names) -> str | None:
     error = f": {first.error.rstrip('.')}" if first.error else ""
     sentence = f"{heading}: {names.of(alike)}, {first.state} {_place(first)}{error}."
     return sentence + names.worker_of(first) + _waiting(others, names)
+
+
+def _first_to_die(dead: list[Process]) -> Process:
+    """A rank that fails by itself makes its launcher kill the rest. One that waited is another's victim."""
+    suspects = [process for process in dead if not _waits(process)]
+    if failed := [process for process in suspects if process.error]:
+        return min(failed, key=lambda process: min(s.header.ended for s in process.files if s.header.error))
+    suspects = suspects or [process for process in dead if not process.error] or dead
+    earliest = min(process.seen for process in suspects)
+    return min((process for process in suspects if process.seen <= earliest + _SEEN_WITHIN), key=_reach)
 
 
 def _hang(processes: list[Process], names: _Names) -> str | None:

@@ -27,7 +27,7 @@ def folder(tmp_path):
 
 def remove_hidden(paths, name):
     for path in Path(paths.folder).glob(name):
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def save_like_an_editor(paths):

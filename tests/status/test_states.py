@@ -105,6 +105,30 @@ def test_a_flood_of_records_ends_with_its_last_step(tmp_path):
     assert shown(tmp_path, "state", "step") == [("finished", 2999)]
 
 
+def test_each_rank_has_its_own_last_step(tmp_path):
+    def work(rank):
+        os.environ["RANK"] = str(rank)
+        log = logger_in(tmp_path, trace=False, context=["rank"])
+        stop_self()
+        for step in range(10 + rank):
+            log.info(step=step)
+        die()
+
+    for child in [Child(work, rank).wait_until_stopped() for rank in (2, 0, 1)]:
+        child.resume().wait()
+    assert shown(tmp_path, "rank", "step") == [(0, 9), (1, 10), (2, 11)]
+
+
+def test_the_last_spans_step_outlives_it(tmp_path, log_to):
+    log = log_to(loghandlers.TraceEventHandler(tmp_path / "trace.json"))
+    for step in range(300):
+        with log.span("step", step=step):
+            pass
+    with log.span("save"):
+        assert shown(tmp_path, "step", "spans") == [(299, ["save"])]
+    assert shown(tmp_path, "step", "spans") == [(299, [])]
+
+
 def test_threads_and_tasks(tmp_path):
     log, entered, done = logger_in(tmp_path), threading.Event(), threading.Event()
 
@@ -305,7 +329,7 @@ def test_a_damaged_file_is_said_and_harms_no_record(tmp_path, capfd, damage):
 def test_a_damaged_span_hides_no_other(tmp_path, capfd):
     killed(tmp_path, 0, "step", "data")
     for path in status_files(tmp_path):
-        path.write_bytes(path.read_bytes().replace(b'o["data"', b'o["data '))
+        path.write_bytes(path.read_bytes().replace(b'["data"', b'["data '))
     assert shown(tmp_path, "state", "spans") == [("killed", ["step"])]
     assert "damaged" in capfd.readouterr().err
 
@@ -323,6 +347,16 @@ def test_a_program_that_closes_its_descriptors_keeps_its_own_files(tmp_path):
     Child(work).wait()
     assert {path.stat().st_size for path in tmp_path.glob("own*")} == {0}
     assert shown(tmp_path, "state", "spans") == [("killed", ["after"])]
+
+
+def test_a_deleted_file_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr("loghandlers.status.tracker._PROGRESS_SECONDS", 0)
+    log = logger_in(tmp_path)
+    log.info(step=1)
+    shutil.rmtree(tmp_path / ".status")
+    log.info(step=2)
+    assert shown(tmp_path, "state", "step") == [("running", 2)]
+    close(log)
 
 
 def test_a_file_in_the_folders_place_costs_no_record(tmp_path, capfd):

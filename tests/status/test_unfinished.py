@@ -3,6 +3,7 @@
 import itertools
 import os
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -76,6 +77,7 @@ def test_a_handler_that_is_closed_within_a_span(tmp_path):
 
 
 def test_a_running_writer_copies_them_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(tracker, "_PROGRESS_SECONDS", 0)
     monkeypatch.setattr(tracker, "_TIDY_SECONDS", 0)
     monkeypatch.setattr(tracker, "_TIDY_SHARE", float("inf"))
     log = logger_in(tmp_path)
@@ -99,6 +101,8 @@ def test_perfetto_draws_them_around_the_spans_that_ended(tmp_path):
             with log.span("data"):
                 pass
             with log.span("forward"):
+                with log.span("layer"):
+                    time.sleep(0.001)
                 die()
 
     Child(work).wait()
@@ -106,7 +110,7 @@ def test_perfetto_draws_them_around_the_spans_that_ended(tmp_path):
     with perfetto(tmp_path / "trace.json") as trace:
         assert trace.problems() == {}
         slices = trace.query("select name, depth from slice order by ts")
-    assert list(map(tuple, slices)) == [("step", 0), ("data", 1), ("forward", 1)]
+    assert list(map(tuple, slices)) == [("step", 0), ("data", 1), ("forward", 1), ("layer", 2)]
 
 
 def die_at_change(number):
@@ -162,6 +166,19 @@ def test_another_ranks_span_of_the_same_microsecond_is_not_taken_for_it(tmp_path
     write("trace", tmp_path)
     Child(spans_in, "trace", tmp_path, ["next"], die_while_leaving).wait()
     assert unfinished(loghandlers.read_events(tmp_path / "log.json")) == ["next"]
+
+
+def test_a_kill_after_a_flood_of_brief_spans_doubles_none(tmp_path):
+    def work():
+        log = logger_in(tmp_path)
+        for _ in range(300):
+            with log.span("brief"):
+                pass
+        die()
+
+    Child(work).wait()
+    assert len(list(loghandlers.read_events(tmp_path))) == 300
+    assert loghandlers.check(tmp_path) == []
 
 
 def test_many_writers_that_start_at_once_copy_them_once(tmp_path):
