@@ -65,3 +65,19 @@ def test_two_ranks_are_killed_and_resume(tmp_path, capsys, example, first, rate,
     assert main(["compare", str(folder), "--format", "jsonl"]) == 0
     out, err = capsys.readouterr()
     assert (json.loads(out)[f"best_{validation}"], err) == (curves[validation].min(), "")
+
+
+@pytest.mark.parametrize(
+    "framework",
+    [
+        pytest.param("lightning", marks=needs("lightning")),
+        pytest.param("huggingface", marks=[needs("transformers"), needs("accelerate")]),
+    ],
+)
+def test_summary_names_the_slow_rank_and_its_span(tmp_path, capsys, framework):
+    command = sys.executable, Path(__file__).with_name("slow_rank.py"), framework
+    run(tmp_path, *command, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+    for span in "forward", "data":
+        assert main(["summary", str(tmp_path / span / "trace.json")]) == 0
+        output = capsys.readouterr().out
+        assert re.search(rf"^Straggler: rank 1\b.*\b{span} takes", output, re.M), output
