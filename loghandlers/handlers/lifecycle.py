@@ -24,6 +24,7 @@ _handlers: weakref.WeakSet[Handler] = weakref.WeakSet()
 
 def register(handler: Handler) -> None:
     _handlers.add(handler)
+    errors.watch_child()
     _hook_into_multiprocessing()
     spawn.offer_to_children()
 
@@ -53,6 +54,7 @@ def _hook_into_multiprocessing() -> None:
     from multiprocessing import util  # with the first handler: a program that only reads is spared it
 
     def hook(_: object = None) -> None:
+        errors.watch_child()
         util.Finalize(None, _at_exit, exitpriority=-100)
 
     hook()

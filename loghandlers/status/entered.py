@@ -65,8 +65,10 @@ class Entered:
             name = str(name) if isinstance(name, str | int | Enum) else type(name).__name__
         if filters or handler.filters or handler.formatter or not tracker.is_trace:
             row = _step_of(row)
-        elif (scope := current_values()) or not _CHEAP.issuperset(map(type, row.values())):
-            row = _cheap_part(scope | row)
+        elif current_values() or not (
+            handler._context.is_empty and _CHEAP.issuperset(map(type, row.values()))
+        ):
+            row = _cheap_part(tracker.context | current_values() | row)
         if not handler.secrets.is_empty:
             name, row = handler.secrets.mask(name), _without_secrets(tracker, row)
             track = None if track is None else handler.secrets.mask(str(track))

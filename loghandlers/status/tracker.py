@@ -78,6 +78,7 @@ class Tracker:
         self.span_history: dict[str, list[Any]] = {}  # by name: the longest duration, and the order
         self.span_places: dict[tuple[object, ...], tuple[str, Any]] = {}  # by thread, track and task
         self.span_step: tuple[int | None, int] = None, 0  # the last that a span had, and that span's start
+        self.context: dict[str, Any] = {}  # the handler's context and static fields that need no record
         self.brief_spans = 0  # how many have come in a row
         self._began = now()
         self._pid = os.getpid()
@@ -125,6 +126,8 @@ class Tracker:
         handler = self.handler
         try:
             self.takes_spans = bool(status := self.open())
+            facts, names = handler._context.process()._asdict() | {"pid": self._pid}, handler._context.names
+            self.context = {name: facts[name] for name in names if name in facts} | handler._context._static
             self.takes_all_spans = self.takes_spans and not (handler._ranks or handler._inheritance)
             if status and self.is_trace:
                 path = os.path.join(os.path.dirname(status.folder), status.header.log)
@@ -251,10 +254,11 @@ class Tracker:
         header, handler = status.header, self.handler
         header.state, header.ended = "finished", now()
         if error is not None:
+            text, is_from_a_span = self.unwinding.explain(error)
             may_mask = handler.filters or handler.formatter
-            text = type(error).__name__ if may_mask else handler.secrets.mask(errors.describe(error))
-            header.state, header.error = "failed", text
-            if self.unwinding.led_to(error):
+            header.state = "failed"
+            header.error = text.partition(":")[0] if may_mask else handler.secrets.mask(text)
+            if is_from_a_span:
                 header.ended, header.failed_in = self.unwinding.time, self.unwinding.spans
         status.write_header()
 

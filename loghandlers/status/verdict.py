@@ -19,7 +19,7 @@ _COLLECTIVE = re.compile(
     r"(?<![a-z])(?:comm|wait)(?![a-z])",
     re.IGNORECASE,
 )
-_LOST_PEER = re.compile(r"gloo|nccl|by peer|^Dist\w+Error|^Broken(?:Barrier|Pipe)|^EOFError", re.IGNORECASE)
+_LOST_PEER = re.compile(r"gloo|nccl|by peer|Dist\w+Error|Broken(?:Barrier|Pipe)|EOFError", re.IGNORECASE)
 
 
 def verdict(processes: list[Process]) -> str | None:
@@ -132,7 +132,7 @@ def _hang(processes: list[Process], names: _Names) -> str | None:
         return f"Stuck: {names.of(finished)} finished without the others.{_waiting(live, names)}"
     else:  # their collectives do not match, so the odd one out is at fault
         suspects, counts = live, Counter(map(_situation, live))
-        first = min(live, key=lambda process: (counts[_situation(process)], _reach(process)))
+        first = min(live, key=lambda one: (counts[_situation(one)], _has_been_there(one), _reach(one)))
     alike = [process for process in suspects if _situation(process) == _situation(first)]
     others = [process for process in live if _situation(process) != _situation(first)]
     sentence = f"Stuck: {names.of(alike)}, {_place(first)}, for {duration_text(_time_in_place(first))}."
@@ -177,6 +177,11 @@ def _waits(process: Process) -> bool:
     if process.error:
         return bool(_LOST_PEER.search(process.error))
     return any(map(_COLLECTIVE.search, span_names(process)[-1:]))
+
+
+def _has_been_there(process: Process) -> bool:
+    """Whether it has come through each of its open spans before."""
+    return all(span.longest is not None for span in main_spans(process))
 
 
 def _reach(process: Process) -> tuple[float, list[int], int]:

@@ -1,6 +1,6 @@
 """Train on two ranks, of which rank 1 sleeps: once in `forward`, and once in its dataset.
 
-    slow_rank.py lightning|huggingface
+slow_rank.py lightning|huggingface
 """
 
 import multiprocessing
@@ -56,10 +56,14 @@ def with_huggingface(pause):
 def train(rank):
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
     os.environ.update(GLOO_SOCKET_IFNAME="lo", MASTER_ADDR="127.0.0.1", MASTER_PORT="0")
-    torch.distributed.init_process_group("gloo", f"file://{os.path.abspath('meeting')}", rank=rank, world_size=2)
+    torch.distributed.init_process_group(
+        "gloo", f"file://{os.path.abspath('meeting')}", rank=rank, world_size=2
+    )
     for slow in "forward", "data":
         with loghandlers.start_run(slow):
-            globals()[f"with_{sys.argv[1]}"](lambda place, slow=slow: time.sleep(0.15 * rank * (place == slow)))
+            globals()[f"with_{sys.argv[1]}"](
+                lambda place, slow=slow: time.sleep(0.15 * rank * (place == slow))
+            )
 
 
 ranks = [multiprocessing.get_context("fork").Process(target=train, args=(rank,)) for rank in (0, 1)]

@@ -82,7 +82,18 @@ def test_a_rank_that_multiprocessing_started_fails_with_its_exception(tmp_path):
     )
     child.start()
     child.join()
-    assert shown(tmp_path, "rank", "state", "spans", "error") == [(1, "failed", ["step"], ZERO)]
+    assert shown(tmp_path, "rank", "state", "spans") == [(1, "failed", ["step"])]
+    assert shown(tmp_path, "error")[0][0].endswith(ZERO)
+
+
+def test_a_child_does_not_fail_with_an_exception_that_its_parent_handles(tmp_path):
+    child = multiprocessing.get_context("fork").Process(target=lambda: logger_in(tmp_path).info(step=1))
+    try:
+        raise ValueError
+    except ValueError:
+        child.start()
+    child.join()
+    assert shown(tmp_path, "state") == [("finished",)]
 
 
 def test_a_job_with_only_a_table(tmp_path):

@@ -88,6 +88,12 @@ def test_a_running_writer_copies_them_too(tmp_path, monkeypatch):
     close(log)
 
 
+def test_they_have_their_args_and_the_context_of_their_process(tmp_path):
+    killed(tmp_path, 2, "step", context=["rank"], static_fields={"model": "a"})
+    *_, event = loghandlers.read_events(tmp_path)
+    assert event["args"] == {"rank": 2, "model": "a", "step": 3, "unfinished": True}
+
+
 def test_a_merge_has_them(tmp_path):
     killed(tmp_path / "run", 0, "step", "data")
     loghandlers.merge_traces([tmp_path / "run/trace.json"], tmp_path / "all.json")

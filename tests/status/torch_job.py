@@ -25,6 +25,7 @@ class Samples(torch.utils.data.Dataset):
     def __getitem__(self, step):
         with log.span("read"):
             if strikes("worker", step):
+                time.sleep(0.5)  # so that its thread can send the earlier batches
                 ctypes.PyDLL(None).sleep(600)  # which holds the GIL
             return torch.ones(1)
 
