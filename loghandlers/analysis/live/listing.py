@@ -44,8 +44,9 @@ def draw_listing(lines: Sequence[RunLine], goal: str | None, width: int) -> Tabl
     for name, own in widths.items():
         is_text = name in ("run", "state", "settings")
         table.add_column(Text(name), width=own, no_wrap=True, justify="left" if is_text else "right")
-    for row in range(len(lines)):
-        table.add_row(*(_without_middle(columns[name][row], own) for name, own in widths.items()))
+    columns["run"] = [_without_middle(cell, widths["run"]) for cell in columns["run"]]
+    for row in zip(*(columns[name] for name in widths), strict=True):
+        table.add_row(*row)
     return table
 
 
