@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from loghandlers.analysis.metrics import by_importance, is_loss, is_validation
+from loghandlers.analysis.metrics import STEPS, by_importance, is_loss, is_validation
 from loghandlers.analysis.model.arrays import changes, combined, members
 from loghandlers.analysis.model.placing import Placed
 from loghandlers.analysis.model.sheet import Array, Sheet
@@ -170,7 +170,8 @@ class LoggedRun(Run):
         kind = self._x_type
         if kind.kind == "M":
             return pd.Index(pd.Series(np.nan_to_num(xs).astype(np.int64)).astype(kind), name=self.x)
-        is_whole = kind.kind == "i" and np.array_equal(xs, np.trunc(xs))
+        is_whole = (kind.kind == "i" or self.x.lower() in STEPS) and np.array_equal(xs, np.trunc(xs))
+        is_whole = is_whole and np.abs(xs).max(initial=0) < 2**63
         return pd.Index(xs.astype(np.int64) if is_whole else xs, name=self.x, copy=False)
 
     @cached_property

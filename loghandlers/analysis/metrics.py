@@ -5,7 +5,16 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 # The columns that count a run's progress. The first that a run has is its step.
-STEPS = ("step", "global_step", "_step", "iteration", "iter", "training_iteration")
+STEPS = (
+    "step",
+    "global_step",
+    "global step",
+    "trainer/global_step",
+    "_step",
+    "iteration",
+    "iter",
+    "training_iteration",
+)
 COUNTERS = (*STEPS, "epoch")
 
 _CONTEXT = frozenset({

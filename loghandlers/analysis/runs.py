@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from loghandlers.analysis.curves import LoggedRun, Run
 from loghandlers.analysis.labels import labels_by_settings, pairs_text
 from loghandlers.analysis.loading import Advance, load_table
-from loghandlers.analysis.metrics import COUNTERS, direction, is_hyperparameter
+from loghandlers.analysis.metrics import COUNTERS, by_importance, direction, is_hyperparameter
 from loghandlers.analysis.model.arrays import changes, members
 from loghandlers.analysis.model.files import file_groups
 from loghandlers.analysis.model.launches import Undecided
@@ -73,7 +74,7 @@ def gathered(runs: list[Run], columns: Iterable[str], x: str | None, by: Sequenc
     if x not in (None, ROW) and logged and not any(len(run.sheet.positions(run.x)) for run in logged):
         usable = ", ".join(name for name in names if any(len(run.sheet.numbers(name)) for run in logged))
         raise ValueError(f"no column {x!r} holds numbers or times; these do: {usable or 'none'}")
-    return _named_by_labels(_without_overviews(runs))
+    return _named_by_labels(_without_other_tables(runs))
 
 
 def text_columns(by: Sequence[str]) -> list[str]:
@@ -87,6 +88,8 @@ def runs_in(source: Source, table: Table, x: str | None = None, by: Sequence[str
     order = sort_rows(sheet, x)
     statements = read_statements(sheet, order.stated)
     found = list(_find(source, sheet, order.measured, statements, x, by))
+    if any(one.steps.counts for one in found):  # a table beside them with no step and no loss is no run
+        found = [one for one in found if one.steps.counts or by_importance(sheet.columns_in(one.placed.rows))]
     constants = [_constants(sheet, one) for one in found]
     stated = settings_of_runs(sheet, statements, [one.placed.rows for one in found], constants, order)
 
@@ -284,22 +287,18 @@ def _by_rank(run: Run, by: Sequence[str]) -> Iterator[Run]:
         )
 
 
-def _without_overviews(runs: list[Run]) -> list[Run]:
-    """Leave out a table with no steps that lies beside the folders of runs, such as one of their results."""
+def _without_other_tables(runs: list[Run]) -> list[Run]:
+    """Leave out tables with no steps that lie above runs, as results do, or in them, as predictions do."""
+    folders = {run: Path(os.path.abspath(run.logs[0])).parent for run in runs if run.logs}
+    stepped = {run for run in runs if isinstance(run, LoggedRun) and run.step.lower() in COUNTERS}
+    homes = {folders[run] for run in stepped}
+    above = {parent for folder in homes for parent in folder.parents}
 
-    def has_steps(run: Run) -> bool:
-        return isinstance(run, LoggedRun) and run.step.lower() in COUNTERS
+    def is_other(run: Run, folder: Path) -> bool:
+        is_inside = not homes.isdisjoint(folder.parents)
+        return folder in above or (is_inside and bool(run.metrics) and not by_importance(run.metrics))
 
-    above: set[str] = set()
-    for run in filter(has_steps, runs):
-        folder = os.path.dirname(os.path.abspath(run.logs[0]))
-        while (folder := os.path.dirname(folder)) not in above:
-            above.add(folder)
-    return [
-        run
-        for run in runs
-        if has_steps(run) or not run.logs or os.path.dirname(os.path.abspath(run.logs[0])) not in above
-    ]
+    return [run for run in runs if run in stepped or not run.logs or not is_other(run, folders[run])]
 
 
 def _named_by_labels(runs: list[Run]) -> list[Run]:

@@ -47,6 +47,8 @@ class Sweep:
         self.settings_in = choose(ways)
         self.intervals = choose([[1], [10], [1, 5]])
         self.noise = self.random.sample(list(_NOISE), choose([0, 1, 3]))
+        self.ranks_flush_in_turn = choose([False, False, True])
+        self.has_attempts = self.layout == "folders" and not self.has_file_per_job and choose([False, True])
         self.jobs = count(100)
         grid = [{"lr": lr, "seed": seed} for lr in (0.1, 0.01, 0.5) for seed in (1, 2)]
         self.trials = [Trial(f"t{n}", grid[n]) for n in range(self.random.randint(1, 5))]
@@ -60,14 +62,17 @@ class Sweep:
         interval = self.random.choice(self.intervals)
         steps = [(n + self.first) * interval for n in range(self.random.randint(10, 14))]
         ranks, begin = self.ranks, 0
+        if self.has_attempts and not self.has_validation_file:  # a requeue before the first checkpoint
+            self._launch(trial, steps, range(self.random.randint(1, 4)), ranks, kept=0)
         for _ in range(self.random.choice([0, 0, 1, 1, 2])):
             # A rank that ends before the next trial's first step would show no restart at all.
             checkpoint = self.random.randint(max(begin, 6 if self.intervals[1:] else 1), len(steps) - 4)
-            killed = checkpoint + self.random.randint(1, 3)
+            killed = checkpoint + self.random.randint(0, 3)
             self._launch(trial, steps, range(begin, killed), ranks, kept=checkpoint)
-            ranks, begin = self.random.choice([ranks, ranks, max(ranks // 2, 1)]), checkpoint
+            # With no pid, a rank that sat out a short job looks like one that lagged behind.
+            more = self.ranks if self.has_pids else ranks
+            ranks, begin = self.random.choice([ranks, more, max(ranks // 2, 1)]), checkpoint
         job = self._launch(trial, steps, range(begin, len(steps)), ranks, kept=len(steps))
-        # Between trials that nothing tells apart, a row at step 0 may as well begin the next.
         if self.random.random() < 0.3 and not self.has_validation_file:
             trial.truth["val_loss"][0] = value = self.random.uniform(5, 6)
             trial.rows.append((job, 0, "val", {"step": 0, "val_loss": value}))
@@ -75,8 +80,9 @@ class Sweep:
     def _launch(self, trial, steps, places, ranks, kept):
         """Log one job. Its steps from the place `kept` on are abandoned, and their values would win."""
         job = next(self.jobs)
-        if not places.start and self.settings_in in ("a row", "a file"):
+        if not trial.rows and self.settings_in in ("a row", "a file"):
             trial.rows.append((job, 0, "params", trial.settings))
+        first_row = len(trial.rows)
         for place in places:
             is_killed = place == places[-1] and place >= kept
             metrics = [("loss", range(ranks))]
@@ -92,6 +98,8 @@ class Sweep:
                         if metric == "loss":
                             row |= {name: _NOISE[name](self.random, place) for name in self.noise}
                         trial.rows.append((job, rank, "train" if metric == "loss" else "val", row))
+        if self.ranks_flush_in_turn:
+            trial.rows[first_row:] = sorted(trial.rows[first_row:], key=lambda row: row[1])
         return job
 
     def write(self, folder):
@@ -109,6 +117,7 @@ class Sweep:
 
     def _extra(self, trial, job, rank):
         extra = {"columns": trial.settings, "a trial's name": {"trial": trial.name}}.get(self.settings_in, {})
+        extra = extra | ({"attempt": job - trial.rows[0][0]} if self.has_attempts else {})
         return (
             extra
             | ({"rank": rank} if self.ranks > 1 else {})

@@ -229,3 +229,11 @@ def test_a_wrong_choice_is_named(compare, arguments, message):
 def test_runs_with_the_same_seed_are_not_averaged(compare):
     files = {f"{run}/m.csv": "seed,step,loss 1,1,2 1,2,1" for run in "ab"}
     assert "a and b both have seed=1" in compare(files, ".", "--mean-over", "seed", status=2)
+
+
+def test_predictions_are_neither_runs_nor_settings(compare):
+    predictions = " ".join(["item,guess", *(f"{n},{n % 3}" for n in range(20))])
+    files = {"a/m.csv": "step,loss 1,2", "b/m.csv": "step,loss 1,1"}
+    rows = compare(files | {"a/guesses.csv": predictions, "b/test/guesses.csv": predictions}, ".")
+    assert [list(row.values())[1:] for row in rows] == [[1, 1, 1, 1], [2, 1, 1, 2]]
+    assert [row["run"] for row in rows] == ["b", "a"]

@@ -40,6 +40,7 @@ MORE = {  # the files, and each run's values of `loss`
     "trials with gradient accumulation": ("step,loss 1,4 1,2 2,3 2,1 1,9 1,7 2,6 2,4", [[3, 2], [8, 5]]),
     "a resume in an epoch that counts its own steps": (
         "epoch,step,loss 0,1,9 0,2,8 0,3,7 1,1,6 1,2,99 1,3,99 1,2,5 1,3,4", [[9, 8, 7, 6, 5, 4]]),
+    "a spreadsheet's row of sums": ("trial,step,loss a,1,2 a,2,1 Total,3,3", [[2, 1]]),
     "two rows that changed places": ("step,loss 1,5 2,4 4,2 3,3 5,1 6,0 7,0 8,0", [[5, 4, 3, 2, 1, 0, 0, 0]]),
     "a resumed file whose name sorts first": (
         {"again.csv": "step,loss 3,3 4,2", "first.csv": "step,loss 1,5 2,4 3,99"}, [[5, 4, 3, 2]]),

@@ -41,6 +41,8 @@ class Launch:
     first_row: int
     last_step: float
     abandoned: float | None  # the step that the launch before had reached; None if nothing shows a restart
+    is_new_session: bool = False  # then every writer that takes part shows it, by its pid or its file
+    row_before: int = -1  # the last row of the launch before
 
     @property
     def key(self) -> tuple[float, float]:
@@ -74,7 +76,8 @@ def find_launches(progress: Progress) -> tuple[list[Launch], Array]:
                     break
                 comes_back = end < len(launches) and not launches[end].is_new_run
                 if _runs_through(stretch, launches[number], progress.is_ordered, comes_back):
-                    launch_of_row[stretch.rows[progress.step[stretch.rows] >= launches[number].start]] = (
+                    is_later = progress.step[stretch.rows] >= launches[number].start
+                    launch_of_row[stretch.rows[is_later & (stretch.rows > launches[number].row_before)]] = (
                         number
                     )
     return launches, launch_of_row
@@ -103,6 +106,9 @@ def _stretches(progress: Progress, rows: Array, origin: Start) -> list[Stretch]:
         launch = Launch(
             begins_at, is_new and not was_requeued, attempt, rows[first], step[end - 1], abandoned
         )
+        launch.is_new_session = bool(first and is_session)
+        if abandoned is not None and progress.is_ordered:
+            launch.row_before = rows[first - 1]
         stretches.append(Stretch(rows[first:end], launch))
     return stretches
 
@@ -201,8 +207,8 @@ def _runs_through(stretch: Stretch, launch: Launch, is_ordered: bool, comes_back
     """Whether a writer took part in a resume without going back. `comes_back`: it is in a later one."""
     if launch.abandoned is None:
         return True
-    if is_ordered:
-        return bool(stretch.rows[-1] > launch.first_row)
     last = stretch.own.last_step
+    if is_ordered:  # but a rank that writes in batches may be done before another's first row
+        return bool(stretch.rows[-1] > launch.first_row or last >= launch.last_step > launch.abandoned)
     lead = abs(last - launch.abandoned) - abs(last - launch.last_step)
-    return lead > 0 or (comes_back and lead == 0)
+    return not launch.is_new_session and (lead > 0 or (comes_back and lead == 0))

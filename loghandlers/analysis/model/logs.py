@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from loghandlers.analysis.metrics import COUNTERS, direction, is_settings_file
-from loghandlers.analysis.model.arrays import members
+from loghandlers.analysis.model.arrays import changes, members
 from loghandlers.analysis.model.sheet import Array, Sheet
-from loghandlers.analysis.table import rows_of
+from loghandlers.analysis.table import NO_CELLS, rows_of
 from loghandlers.reading.discover import natural_key
 from loghandlers.records.rows import PARAMS
 
-_MOST_TIMED_SETTINGS = 10  # rows; a longer table with a time and no step is a series, as of a GPU's load
+_MOST_SETTINGS_ROWS = 10  # a longer table with no step is a series, as of a GPU's load, unless so named
 
 
 class SortedRows(NamedTuple):
@@ -23,13 +23,14 @@ class SortedRows(NamedTuple):
 
 
 def sort_rows(sheet: Sheet, x: str | None) -> SortedRows:
-    """Sort out a table's rows. Messages, spans and a second copy of a log are left out."""
+    """Sort out a table's rows. Messages, spans, totals and a second copy of a log are left out."""
     table = sheet.table
     has_step = np.zeros(len(table), bool)
     for name in *COUNTERS, *([x] if x and x != "time" else []):
         has_step[rows_of(sheet.positions(name) if name == x else sheet.numbers(name))] = True
     is_used = sheet.kind != 0
     is_used[rows_of(sheet.column("trace_event.ph"))] = False
+    is_used[_totals(sheet)] = False
     used = np.flatnonzero(is_used)
     logs = _without_copies(sheet, [used[places] for places in members(table.log_of_row[used])])
 
@@ -52,6 +53,15 @@ def is_timed(sheet: Sheet, rows: Array) -> bool:
     return bool(len(sheet.clock)) and bool(sheet.find(sheet.clock, rows)[0].all())
 
 
+def _totals(sheet: Sheet) -> list[int]:
+    """Return the rows of sums that a spreadsheet has added, each at the end of a log."""
+    lasts = np.flatnonzero(changes(sheet.table.log_of_row[::-1])[::-1])
+    cells = next(iter(sheet.columns.values()), NO_CELLS)
+    if cells.dtype.kind in "ifbM":
+        return []
+    return [row for row, cell in cells.iloc[sheet.find(cells, lasts)[1]].items() if cell in ("Total", "Sum")]
+
+
 def _stated_in(sheet: Sheet, rows: Array, has_step: Array, has_series: bool) -> Array:
     """Return the rows of one log that state settings."""
     if is_settings_file(name_of(sheet, rows[0])) and not _has_results(sheet, rows, has_step):
@@ -61,7 +71,7 @@ def _stated_in(sheet: Sheet, rows: Array, has_step: Array, has_series: bool) -> 
         packed = rows[sheet.find(column[column.str.startswith("{")], rows)[0]]
     stepless = rows[~has_step[rows]]
     if len(stepless) == len(rows):
-        is_series = len(rows) > _MOST_TIMED_SETTINGS and is_timed(sheet, rows)
+        is_series = len(rows) > _MOST_SETTINGS_ROWS
         is_alone = not has_step.any() and (len(rows) > 1 or not has_series)
         return packed if is_series or is_alone or _only_results(sheet, rows[0]) else rows
     first_step = rows[has_step[rows]][0]

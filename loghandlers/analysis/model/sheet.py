@@ -115,7 +115,10 @@ class Sheet:
         if column.empty:
             return codes, []
         present, places = self.find(column, rows)
-        codes[present], values = pd.factorize(column.array.take(places), use_na_sentinel=False)
+        cells = column.array.take(places)
+        codes[present], values = pd.factorize(cells, use_na_sentinel=False)
+        if column.dtype.kind not in "ifbM" and any(value != value.strip() for value in values):
+            codes[present], values = pd.factorize(pd.Index(cells).str.strip())
         return codes, pd.Index(values).tolist()
 
     def find(self, column: Column, rows: Array) -> tuple[Array, Array]:

@@ -160,5 +160,5 @@ class Start(NamedTuple):
 
     def is_from_scratch(self, other: "Start") -> bool:
         """Whether this is a run's beginning, given that `other` is. They may log at different intervals."""
-        is_first_interval = self.step <= self.gap and (other.step > 0 or self.gap != other.gap)
+        is_first_interval = self.step <= self.gap and (other.step > 0 or other.gap not in (0, self.gap))
         return self.step <= other.step or is_first_interval
