@@ -30,7 +30,7 @@ class Table:
         """Return a table with more rows. The logs of `newer` must begin with those of this one."""
         columns = dict(self.columns)
         for name, column in newer.columns.items():
-            columns[name] = joined([columns.get(name, NO_CELLS), column.set_axis(column.index + len(self))])
+            columns[name] = _appended(columns.get(name, NO_CELLS), column, len(self))
         log_of_row = np.concatenate([self.log_of_row, newer.log_of_row])
         return Table(newer.logs, log_of_row, columns, self.decimals | newer.decimals)
 
@@ -52,6 +52,17 @@ def joined(parts: Sequence[Column]) -> Column:
     if len({part.dtype for part in parts}) > 1 and not all(part.dtype.kind in "if" for part in parts):
         parts = [part.astype(str) for part in parts]
     return pd.concat(parts)
+
+
+def _appended(column: Column, newer: Column, start: int) -> Column:
+    """Append cells, whose rows count from `start`. For numbers, NumPy takes a third of the time of pandas."""
+    if len(column) and not len(newer):
+        return column
+    if column.dtype.kind not in "if" or column.dtype != newer.dtype:
+        return joined([column, newer.set_axis(newer.index + start)])
+    rows = np.concatenate([column.index.to_numpy(), newer.index.to_numpy() + start])
+    values = np.concatenate([column.to_numpy(), newer.to_numpy()])
+    return pd.Series(values, pd.Index(rows, copy=False), copy=False)
 
 
 def _with_gaps(column: Column, index: Any) -> Column:
