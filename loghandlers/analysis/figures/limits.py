@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from loghandlers.analysis.figures.chart import Array, Line, Panel
+from loghandlers.analysis.figures.chart import Array, Line, Panel, Points
 from loghandlers.analysis.figures.order import is_schedule
 from loghandlers.analysis.metrics import direction
 
@@ -63,14 +63,23 @@ def _fitted(
     if len(healthy):
         if direction(metric) is True:
             healthy = np.append(healthy, values.max())  # a run may have been the best before it diverged
-        staying = [line for line in lines if not (line.points.y > bounds[1]).any()]
-        values = np.append(healthy, _values_within(staying, *bounds))  # the others leave the axis anyway
+        values = np.append(
+            healthy, _values_within([_before_rising(line, bounds[1]) for line in lines], *bounds)
+        )
     if not log or values.max() < 1 / _LARGEST:
         return Panel(metric, lines, *_ends(values, healthy), is_log=False)
-    low, high = _ends(
-        *(np.log10(some[some >= 1 / _LARGEST]) for some in (values, healthy)), least_margin=1e-12
-    )
+    values, healthy = (np.log10(some[some >= 1 / _LARGEST]) for some in (values, healthy))
+    low, high = _ends(values, healthy, least_margin=1e-12)
     return Panel(metric, lines, 10**low, 10**high, is_log=True)
+
+
+def _before_rising(line: Line, top: float) -> Line:
+    """Cut a line that passes `top` at its lowest point before that. Its rise leaves the axis anyway."""
+    x, y = line.points
+    if not (y > top).any():
+        return line
+    stop = np.nan_to_num(y[: np.argmax(y > top) + 1], nan=np.inf).argmin() + 1
+    return line._replace(points=Points(x[:stop], y[:stop]), band=None, faint=[])
 
 
 def _ends(values: Array, healthy: Array, least_margin: float = 1e-280) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import uniplot
 from matplotlib.ticker import MaxNLocator
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
@@ -20,13 +20,13 @@ _FRAME_HEIGHT = 4  # a title, two borders, and the labels of the x axis
 
 def draw_figure(chart: Chart, width: int, height: int | None) -> RenderableType:
     """Draw the panels, and a legend below. With a `height`, the last panels are left out if they must be."""
-    legend = draw_legend(chart)
+    legend = draw_legend(chart, width)
     if height is None:
         height = chart.grid(most_across(width))[0] * _USUAL_HEIGHT
     else:
-        height -= min(legend_height(chart, width), height // 4)
+        height -= min(len(legend), height // 4)
         chart = chart._replace(panels=chart.panels[: max(height // PANEL_HEIGHT, 1) * most_across(width)])
-    return Group(draw_panels(chart, width, height), *([legend] if legend else []))
+    return Group(draw_panels(chart, width, height), *legend)
 
 
 def draw_panels(chart: Chart, width: int, height: int) -> RenderableType:
@@ -46,14 +46,16 @@ def most_across(width: int) -> int:
     return min(max((width + 1) // (_PANEL_WIDTH + 1), 1), 3)
 
 
-def draw_legend(chart: Chart) -> Text:
-    """List the lines' names. No-break spaces keep each on one line."""
-    names = ((key, name.replace(" ", "\xa0")) for key, name in enumerate(chart.names) if name)
-    return Text("   ").join(Text.assemble(("●\xa0", chart.color(key)), name) for key, name in names)
-
-
-def legend_height(chart: Chart, width: int) -> int:
-    return len(draw_legend(chart).wrap(Console(), width))
+def draw_legend(chart: Chart, width: int) -> list[Text]:
+    """List the lines' names, as many to a row as fit."""
+    rows: list[Text] = []
+    for key, name in enumerate(chart.names):
+        entry = Text.assemble(("● ", chart.color(key)), name)
+        if rows and rows[-1].cell_len + 3 + entry.cell_len <= width:
+            rows[-1] += Text("   ") + entry
+        elif name:
+            rows.append(entry)
+    return rows
 
 
 def _draw_panel(chart: Chart, panel: Panel, width: int, height: int) -> RenderableType:

@@ -13,13 +13,7 @@ from loghandlers.analysis.compare import status_of
 from loghandlers.analysis.curves import Run
 from loghandlers.analysis.figures.chart import COLORS, visible
 from loghandlers.analysis.figures.compose import View, chart_of, named_lines
-from loghandlers.analysis.figures.terminal import (
-    PANEL_HEIGHT,
-    draw_legend,
-    draw_panels,
-    legend_height,
-    most_across,
-)
+from loghandlers.analysis.figures.terminal import PANEL_HEIGHT, draw_legend, draw_panels, most_across
 from loghandlers.analysis.live.listing import RunLine, draw_listing
 from loghandlers.analysis.live.speed import Pace, Speedometer
 from loghandlers.analysis.live.sweep import LiveSweep
@@ -96,7 +90,8 @@ class Dashboard:
             colors = {run: chart.color(key) for key, (_, run) in enumerate(drawn)}
             return [Text(), draw_panels(chart, width, height - 1)], colors
         # The lines are ranks, which the table does not name.
-        return [draw_panels(chart, width, height - legend_height(chart, width)), draw_legend(chart)], {}
+        legend = draw_legend(chart, width)
+        return [draw_panels(chart, width, height - len(legend)), *legend], {}
 
 
 def _shared(height: int, runs: int) -> tuple[int, int]:

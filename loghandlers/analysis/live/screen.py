@@ -49,11 +49,9 @@ def keep_showing(draw: Draw) -> None:
         with Live(Text("Reading..."), console=console, screen=True, auto_refresh=False) as live:
             live.refresh()
             for _ in refreshes():
+                # Ask the terminal, since rich would believe a COLUMNS that is out of date.
                 if all(size := os.get_terminal_size(sys.stdout.fileno())):
-                    console.size = (
-                        size.columns,
-                        size.lines,
-                    )  # rich would believe a COLUMNS that is out of date
+                    console.size = size.columns, size.lines
                 with redirect_stderr(io.StringIO()) as stderr:
                     page = _drawn(draw, console.width, console.height - bool(warnings))
                 warnings |= dict.fromkeys(map(visible, stderr.getvalue().splitlines()))

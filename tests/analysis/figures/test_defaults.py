@@ -64,6 +64,12 @@ def test_other_ways_to_diverge(panels, bad):
     assert len(marks_of(panel, "^")) == 1
 
 
+def test_a_run_that_explodes_late_is_in_view_until_then(panels):
+    panel = panels({"loss": FALLING}, {"loss": [3 - step / 100 for step in range(48)] + [15, 2e35]})["loss"]
+    assert 3 < panel.get_ylim()[1] < 4
+    assert marks_of(panel, "^") == [48]
+
+
 def test_a_single_run_that_explodes_keeps_its_start_in_view(panels):
     panel = panels({"loss": [*FALLING, *EXPLODING[3:]]})["loss"]
     assert 2 < panel.get_ylim()[1] < 3000

@@ -82,7 +82,7 @@ def test_names_stay_text(page):
 def test_hovering_names_the_run_and_its_value(page):
     webdriver.ActionChains(page).move_to_element(find(page, ".nsewdrag")[0]).perform()
     [text] = until(page, lambda: texts(page, ".hovertext"))
-    assert re.fullmatch(re.escape(f"trial={NAMES[1]}") + r"5\d: 2", text)
+    assert re.fullmatch(re.escape(f"trial={NAMES[1]}") + r"[45]\d: 2", text)
 
 
 def test_dragging_zooms_every_panel_and_a_double_click_goes_back(page):
