@@ -52,6 +52,9 @@ class Child:
         assert error is None, error
         return value
 
+    def has_ended(self):
+        return bool(select.select([self._outcome], [], [], 0)[0])
+
     def wait(self):
         """Return the exit code, or the negated signal."""
         status = os.waitpid(self.pid, 0)[1]

@@ -5,11 +5,16 @@ import os
 import sys
 from contextlib import suppress
 
+if sys.platform == "linux":
+    import fcntl
+
 _AT_FDCWD = -100
 _AT_EMPTY_PATH = 0x1000
 _AT_STATX_FORCE_SYNC = 0x2000
 _STATX_BASIC_STATS = 0x7FF
-_statx = getattr(ctypes.CDLL(None), "statx", None) if sys.platform == "linux" else None
+_FALLOC_FL_KEEP_SIZE = 1
+_libc = ctypes.CDLL(None) if sys.platform == "linux" else None
+_statx, _fallocate = getattr(_libc, "statx", None), getattr(_libc, "fallocate", None)
 
 
 def refresh_name(path: str) -> None:
@@ -47,6 +52,24 @@ def refresh_content(fd: int) -> None:
     """Make the next read ask the server. New times are not enough: two changes can fall in one clock tick."""
     refresh_attributes(fd)
     drop_pages(fd)
+
+
+def read_directly(fd: int) -> None:
+    """Make the kernel pass a read on to the client, whatever size it has cached."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            flags = fcntl.fcntl(fd, fcntl.F_GETFL)
+            fcntl.fcntl(fd, fcntl.F_SETFL, flags | os.O_DIRECT)
+            try:
+                os.pread(fd, 1, 0)
+            finally:
+                fcntl.fcntl(fd, fcntl.F_SETFL, flags)
+
+
+def write_nothing(fd: int) -> None:
+    """Send the server a change that alters no byte and no size."""
+    if _fallocate is not None:
+        _fallocate(fd, _FALLOC_FL_KEEP_SIZE, ctypes.c_long(0), ctypes.c_long(1))
 
 
 def refresh_listing(folder: str) -> None:

@@ -179,9 +179,9 @@ class OpenFile:
 
     def reopen(self) -> None:
         """Reopen the files if their names now belong to others, and read the state."""
-        if self._state_file and not self._state_file.is_same_as(self._folder.stat(self._paths.state)):
+        if self._state_file and not self._state_file.is_same_as(self._folder.look_up(self._paths.state)):
             self._close_state()
-        if self._data and not self._data.is_same_as(self._folder.stat(self._paths.data)):
+        if self._data and not self._data.is_same_as(self._folder.look_up(self._paths.data)):
             self.is_known = False
             self._close_data()
         if self._data:
@@ -258,7 +258,7 @@ class OpenFile:
         """Whether no program that takes no lock has changed, replaced or moved the file."""
         file = self._data
         return bool(
-            file and file.is_same_as(self._folder.stat(self._paths.data)) and self._agrees_with_state()
+            file and file.is_same_as(self._folder.look_up(self._paths.data)) and self._agrees_with_state()
         )
 
     def put_in_place(self, finished: str, target: str) -> None:

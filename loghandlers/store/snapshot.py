@@ -189,7 +189,7 @@ class Snapshot:
     def _changing_files(self) -> tuple[Any, Any, list[move.StagedFile], list[tuple[Backup, int]]]:
         numbered = []
         for backup in numbered_files(self.paths):
-            if (status := self._folder.stat(backup.path())) is None:
+            if (status := self._folder.look_up(backup.path())) is None:
                 raise _Changed
             numbered.append((backup, status.st_ino))
         journal = read_checkpoints(self.paths, self.paths.journal)

@@ -1,12 +1,15 @@
 """Folders whose client may answer from its cache whatever it is asked, until the folder is listed."""
 
 import os
+import stat
 import sys
 import time
 from contextlib import suppress
 
 from loghandlers.fs import caches
+from loghandlers.fs.files import Descriptor
 from loghandlers.fs.folders.shared import SharedDescriptor, SharedFolder
+from loghandlers.fs.kept import KeptDescriptor
 
 _FORGET_SECONDS = 3.0  # FUSE and GlusterFS each keep a name for one second.
 
@@ -25,7 +28,28 @@ class UnknownFolder(SharedFolder):
     def end_turn(self) -> None:
         self._listed = None
 
-    def _look_up(self, path: str) -> None:
+    def keep(self, path: str, flags: int = os.O_RDWR) -> KeptDescriptor:
+        self._refresh_name(path)
+        return self._descriptor(path, flags)  # Its user calls `refresh` once it has the lock.
+
+    def stat(self, path: str) -> os.stat_result | None:
+        status = super().stat(path)
+        if status and stat.S_ISREG(status.st_mode):
+            with suppress(OSError), Descriptor(path) as file:
+                self.refresh(file)
+                return os.fstat(file.fd)
+        return status
+
+    def refresh(self, file: Descriptor) -> None:
+        """Fetch the size with a read, since GlusterFS ignores a listing's for a file that is much used.
+
+        It dates a listing by the folder's count of calls, and compares that with the file's own
+        (`mdc_inode_iatt_set_validate` in md-cache.c).
+        """
+        caches.read_directly(file.fd)
+        super().refresh(file)
+
+    def _refresh_name(self, path: str) -> None:
         folder, name = os.path.split(path)
         listed = self._listed if folder == self.path else None
         if listed is not None and (name in listed) == os.path.lexists(path):
@@ -35,7 +59,7 @@ class UnknownFolder(SharedFolder):
         while name not in self.names(folder) and os.path.lexists(path) and time.monotonic() < deadline:
             self._forget(path)
             time.sleep(0.001)
-        super()._look_up(path)
+        super()._refresh_name(path)
 
     def _forget(self, path: str) -> None:
         """Ask the client to drop a name that no longer exists."""
@@ -44,15 +68,13 @@ class UnknownFolder(SharedFolder):
 
 class _GlusterDescriptor(SharedDescriptor):
     def refresh(self) -> None:
-        """Also drop the client's own copy of a small file.
+        """Make the client drop its copy of the file, and take the size from the server's answer.
 
-        The client keeps that copy for as long as the file's time stays the same, and a write from a host
-        whose clock is behind leaves that time as it is. Any change made through this client drops the copy.
+        A listing drops the copy only if the file's time has changed, and a write from a host whose clock is
+        behind leaves that time as it is.
         """
+        caches.write_nothing(self.fd)
         super().refresh()
-        if self.size() and sys.platform == "linux":
-            with suppress(OSError):
-                os.posix_fallocate(self.fd, 0, 1)
 
     def flush(self) -> None:
         caches.refresh_attributes(self.fd)  # This waits for the writes, which `close` does not.

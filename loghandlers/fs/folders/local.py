@@ -59,6 +59,10 @@ class Folder:
         """Return the file's status, or None if there is no such file."""
         return self.cached_stat(path)
 
+    def look_up(self, path: str) -> os.stat_result | None:
+        """Like `stat`, but only the file's identity is sure to be current. That takes fewer calls."""
+        return self.cached_stat(path)
+
     def cached_stat(self, path: str) -> os.stat_result | None:
         """Like `stat`, but the answer may be up to a minute old. It seldom needs the server."""
         try:
@@ -69,14 +73,14 @@ class Folder:
             raise
 
     def exists(self, path: str) -> bool:
-        return self.stat(path) is not None
+        return self.look_up(path) is not None
 
     def refresh(self, file: Descriptor) -> None:
         """Make an open file show what other hosts have written since it was opened."""
 
     def holds(self, path: str, file: Descriptor) -> bool:
         """Whether `path` still names the open file."""
-        status = self.stat(path)
+        status = self.look_up(path)
         return status is not None and os.path.samestat(status, os.fstat(file.fd))
 
     def is_deleted(self, file: Descriptor) -> bool:

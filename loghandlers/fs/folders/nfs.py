@@ -108,11 +108,11 @@ class NFSFolder(SharedFolder):
         self.flock_is_local = not self.flock_holds
 
     def keep(self, path: str, flags: int = os.O_RDWR) -> KeptDescriptor:
-        self._look_up(path)
+        self._refresh_name(path)
         return self._hidden_file(path, flags)
 
     def keep_data(self, path: str, flags: int) -> KeptDescriptor:
-        self._look_up(path)
+        self._refresh_name(path)
         return self._data_file(path)
 
     def is_deleted(self, file: Descriptor) -> bool:

@@ -42,8 +42,12 @@ class SharedFolder(Folder):
         return self._open(self._descriptor, path, flags)
 
     def stat(self, path: str) -> os.stat_result | None:
-        self._look_up(path)
+        self._refresh_name(path)
         caches.refresh_attributes(path)
+        return self.cached_stat(path)
+
+    def look_up(self, path: str) -> os.stat_result | None:
+        self._refresh_name(path)
         return self.cached_stat(path)
 
     def refresh(self, file: Descriptor) -> None:
@@ -61,14 +65,14 @@ class SharedFolder(Folder):
         caches.refresh_listing(path or self.path)
         return super().entries(path)
 
-    def _look_up(self, path: str) -> None:
+    def _refresh_name(self, path: str) -> None:
         """Make the client ask the server what `path` names now."""
         caches.refresh_name(path)
 
     def _open(self, kind: type[D], path: str, flags: int) -> D:
-        self._look_up(path)
+        self._refresh_name(path)
         file = kind(path, flags)
-        caches.refresh_content(file.fd)
+        self.refresh(file)
         return file
 
 
@@ -104,8 +108,8 @@ class SMBFolder(SharedFolder):
         except PermissionError:  # This is how the client says that another process has the lock.
             raise BlockingIOError(errno.EAGAIN, "the lock is taken") from None
 
-    def _look_up(self, path: str) -> None:
-        super()._look_up(path)
+    def _refresh_name(self, path: str) -> None:
+        super()._refresh_name(path)
         caches.refresh_attributes(path)  # The client believes in a deleted file until it fetches these.
 
     def _open(self, kind: type[D], path: str, flags: int) -> D:

@@ -109,7 +109,7 @@ class Batch:
 
     def has_moved(self) -> bool:
         """Whether the file has gone elsewhere with its folder, rather than been deleted."""
-        is_in_place = self.file.is_same_as(self.disk.stat(self.name.path))
+        is_in_place = self.file.is_same_as(self.disk.look_up(self.name.path))
         return not is_in_place and self.file.is_ours() and not self.disk.is_deleted(self.file)
 
     def _between_appends(self) -> AbstractContextManager[object]:

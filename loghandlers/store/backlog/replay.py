@@ -156,8 +156,8 @@ class Replayer:
             if not log.progress.known.owns(batch, log.paths, disk):
                 return False
             has_ended = has_ended or (self._copier.is_stale(status) and not disk.is_locked(batch.path))
-            if status.st_size > self._position(batch):
-                if status.st_mtime > changed_before:
+            if has_ended or status.st_size > self._position(batch):
+                if status.st_mtime > changed_before and not has_ended:
                     return False
                 ours = self._own is not None and self._own.wrote(batch)
                 if not self._copier.copy(

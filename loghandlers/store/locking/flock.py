@@ -70,7 +70,7 @@ class Flock:
 
     def is_current(self) -> bool:
         """Whether a new writer would lock the same file, and an NFS 4 server has not taken the lock away."""
-        return self.file is not None and self.file.is_same_as(self._folder.stat(self.path))
+        return self.file is not None and self.file.is_same_as(self._folder.look_up(self.path))
 
     is_held = is_current
 

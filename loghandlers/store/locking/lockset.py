@@ -226,7 +226,7 @@ class Locks:
         return self.note
 
     def _stamp_of_note(self) -> object:
-        status = self._folder.stat(self._paths.note)
+        status = self._folder.look_up(self._paths.note)
         return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
     def _own_note(self, noted: Note) -> Note:

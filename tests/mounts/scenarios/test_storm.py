@@ -57,10 +57,15 @@ def storm(cluster, kills, **options):
     def start(writer, node):
         running[writer] = node, cluster.start(node, log_until_killed, writer, returned, options)
 
+    def has_begun():
+        for _, child in running.values():
+            assert not child.has_ended(), child.result()
+        return any(returned[name] for name in running)
+
     for writer, node in enumerate("ababab"):
         start(writer, node)
     for writer in range(len(running), kills + len(running)):
-        wait_until(lambda: any(returned[name] for name in running))
+        wait_until(has_begun)
         time.sleep(chance.uniform(0, 0.05))
         node, victim = running.pop(chance.choice([name for name in running if returned[name]]))
         victim.kill()
