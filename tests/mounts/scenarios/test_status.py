@@ -11,7 +11,6 @@ from tests.children import stop_self
 from tests.mounts.calls import calls_so_far
 from tests.status import jobs
 
-pytestmark = pytest.mark.on("nfs4.2", "gluster")
 
 
 def states(folder):
@@ -25,6 +24,7 @@ def seen_within_a_minute(cluster, expected):
         time.sleep(1)
 
 
+@pytest.mark.on("nfs4.2", "gluster", "ceph")
 @pytest.mark.never_on("smb", "nfs3-nolock")
 def test_a_hang_a_kill_and_a_resume(cluster):
     stuck = cluster.start("a", jobs.train, 1, ["step", "data"]).wait_until_stopped()
@@ -42,6 +42,26 @@ def test_a_hang_a_kill_and_a_resume(cluster):
         assert [event["name"] for event in events if "unfinished" in event["args"]] == ["step", "data"]
 
 
+@pytest.mark.never_on("smb", "nfs3-nolock")
+def test_a_span_of_a_stopped_process_arrives_by_itself(cluster):
+    """Only the first look makes the server recall what the client has cached. Later the kernel sends it."""
+
+    def work(folder):
+        log = jobs.logger_in(folder)
+        with log.span("step", step=1):
+            stop_self()
+            with log.span("data"):
+                stop_self()
+
+    stuck = cluster.start("a", work).wait_until_stopped()
+    seen_within_a_minute(cluster, [(0, "running", 1, ["step"])])
+    stuck.resume().wait_until_stopped()
+    began = time.monotonic()
+    seen_within_a_minute(cluster, [(0, "running", 1, ["step", "data"])])
+    print(f"it took {time.monotonic() - began:.0f} s")
+
+
+@pytest.mark.on("nfs4.2")
 @pytest.mark.only_on("nfs4.2", "nfs4.1", "nfs3")
 def test_the_server_sees_whether_a_clients_process_lives(cluster):
     stuck = cluster.start("a", jobs.train, 0, ["step"]).wait_until_stopped()
@@ -58,6 +78,7 @@ def test_without_locks_the_state_is_unknown(cluster):
     seen_within_a_minute(cluster, [(0, "unknown", 3, ["step"])])
 
 
+@pytest.mark.on("nfs4.2")
 @pytest.mark.only_on("nfs4.2")
 def test_a_span_costs_no_further_call(cluster):
     def work(folder, has_status):
