@@ -63,6 +63,8 @@ class Entered:
         handler = tracker.handler
         if type(name) is not str:
             name = str(name) if isinstance(name, str | int | Enum) else type(name).__name__
+        if track is not None:
+            track = str(track)
         if filters or handler.filters or handler.formatter or not tracker.is_trace:
             row = _step_of(row)
         elif current_values() or not (
@@ -71,7 +73,7 @@ class Entered:
             row = _cheap_part(tracker.context | current_values() | row)
         if not handler.secrets.is_empty:
             name, row = handler.secrets.mask(name), _without_secrets(tracker, row)
-            track = None if track is None else handler.secrets.mask(str(track))
+            track = None if track is None else handler.secrets.mask(track)
         self._tracker, self._name = tracker, name
         self._history = history = tracker.span_history.get(name) or _new_history(tracker, name)
         key = threading.current_thread(), track, task
@@ -169,7 +171,7 @@ def _new_place(tracker: Tracker, key: tuple[object, ...], track: Any, task: str 
         tracker.span_places.clear()
     record = logging.LogRecord("", logging.INFO, "", 0, "", (), None)
     thread = tracker.lanes.lane_of(record, None, task).name
-    lane = tracker.lanes.lane_of(record, None if track is None else str(track), task)
+    lane = tracker.lanes.lane_of(record, track, task)
     tracker.span_places[key] = place = thread, tuple(lane)
     return place
 

@@ -12,8 +12,8 @@ The file consists of slots of 1 KiB, each with one line and then bytes of no mea
 Times are microseconds since the epoch. A span's mark is `o` while it is open, with the time of its start.
 It is `e` once its block has ended, with the time of that, and `-` once its event is surely written.
 
-After the process has died, whoever copies its spans to
-the trace adds `.settling` to the file's name first, and changes that to `.settled` afterwards.
+After the process has died, whoever copies its spans to the trace adds `.settling` to the file's name first,
+and changes that to `.settled` afterwards.
 
 1. Only its process writes to a file, and only one thread to a span's slot, so no write needs a lock.
 2. No write crosses a page, so a kill cannot cut one short.

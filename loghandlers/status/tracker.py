@@ -23,8 +23,9 @@ from loghandlers.report import Reporter
 from loghandlers.status import errors, file
 from loghandlers.status.file import Header, StatusFile
 from loghandlers.status.leftovers import Leftovers
+from loghandlers.store.device import is_device
 from loghandlers.store.options import StoreOptions
-from loghandlers.store.paths import LogPaths, is_system_stream
+from loghandlers.store.paths import LogPaths
 from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.writer import Writer
 
@@ -64,22 +65,25 @@ class Tracker:
     def __init__(self, handler: Handler, *, is_on: bool = True) -> None:
         self.handler = handler
         self.is_on = is_on
-        self.due = 0.0 if is_on else math.inf  # a record from this time on must call `note_progress`
-        self.latest: Entry | None = None  # the entry of the last record, unless that has been noted
         self.file: StatusFile | None = None
-        self.takes_spans = False  # whether `open_for_spans` has been called for the open file
-        self.takes_all_spans = (
-            False  # and no span needs a check of its rank, or for another handler of the file
-        )
-        self._is_closed = False
-        self.lanes = Lanes()
+
+        # The handler sets these.
         self.is_trace = False
-        self.unwinding = errors.Unwinding()
+        self.lanes = Lanes()
+        self.latest: Entry | None = None  # the entry of the last record, unless that has been noted
+        self.due = 0.0 if is_on else math.inf  # a record from this time on must call `note_progress`
+
+        # These serve `entered.py`.
+        self.takes_spans = False  # whether `open_for_spans` has been called for the open file
+        self.takes_all_spans = False  # and no span needs a check of the rank, or for a second handler
+        self.context: dict[str, Any] = {}  # the handler's context and static fields that need no record
         self.span_history: dict[str, list[Any]] = {}  # by name: the longest duration, and the order
         self.span_places: dict[tuple[object, ...], tuple[str, Any]] = {}  # by thread, track and task
         self.span_step: tuple[int | None, int] = None, 0  # the last that a span had, and that span's start
-        self.context: dict[str, Any] = {}  # the handler's context and static fields that need no record
         self.brief_spans = 0  # how many have come in a row
+        self.unwinding = errors.Unwinding()
+
+        self._is_closed = False
         self._began = now()
         self._pid = os.getpid()
         self._progress: tuple[int, int | float | None, int] = 0, None, 0  # as in its slot
@@ -131,10 +135,8 @@ class Tracker:
             self.takes_all_spans = self.takes_spans and not (handler._ranks or handler._inheritance)
             if status and self.is_trace:
                 path = os.path.join(os.path.dirname(status.folder), status.header.log)
-                if not os.path.exists(path):
-                    with suppress(
-                        OSError, ValueError
-                    ):  # the span's own event meets the same error, and warns
+                with suppress(OSError, ValueError):  # the span's own event meets the same error, and warns
+                    if not os.path.exists(path):
                         self._with_lock(path, SharedFile.write_header)
         except OSError as error:
             self.give_up(error)
@@ -214,12 +216,8 @@ class Tracker:
     def _create(self, host: str, rank: int | None) -> None:
         handler = self.handler
         path = handler._writer_for(threading.current_thread().name).path
-        if (
-            not os.path.isabs(path)
-            or is_system_stream(path)
-            or (os.path.exists(path) and not os.path.isfile(path))
-        ):
-            self.is_on, self.due = False, math.inf  # a stream, a device or a pipe
+        if not os.path.isabs(path) or is_device(path):  # a stream has only a label
+            self.is_on, self.due = False, math.inf
             return
         folder, log = os.path.split(path)
         header = Header(

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from loghandlers.cli.demo.network import WEIGHTS, Network, examples
+from loghandlers.fs.folders import folder_at
 from loghandlers.logger import getLogger
 
 RATES = (0.1, 0.5, 1.5)
@@ -34,7 +35,7 @@ def configuration(directory: str) -> dict[str, Any]:
     def path(name: str) -> str:
         return os.path.join(directory, name).replace("{", "{{").replace("}", "}}")
 
-    handlers = {
+    handlers: dict[str, dict[str, Any]] = {
         "rows": {"class": "loghandlers.CSVRowHandler", "filename": path("metrics.csv"), "context": ["rank"]},
         "trace": {
             "class": "loghandlers.TraceEventHandler",
@@ -52,6 +53,8 @@ def configuration(directory: str) -> dict[str, Any]:
             "context": ["rank"],
         },
     }
+    if folder_at(directory).is_shared:  # steps this short would spend their time waiting for the server
+        handlers = {name: {**handler, "flush_interval": 1} for name, handler in handlers.items()}
     return {
         "version": 1,
         "disable_existing_loggers": False,

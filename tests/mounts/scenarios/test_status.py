@@ -12,7 +12,6 @@ from tests.mounts.calls import calls_so_far
 from tests.status import jobs
 
 
-
 def states(folder):
     return jobs.shown(folder, "rank", "state", "step", "spans")
 
