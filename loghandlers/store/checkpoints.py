@@ -50,9 +50,8 @@ class Write(NamedTuple):
         return checksum == self.checksum
 
     def is_cut_in(self, content: Content) -> bool:
-        head = bytes.fromhex(self.head)
-        return self.start < content.size < self.start + self.length and head.startswith(
-            content.read(len(head), self.start)
+        return self.start < content.size < self.start + self.length and self.head.startswith(
+            content.read(len(self.head) // 2, self.start).hex()
         )
 
 

@@ -5,6 +5,7 @@ start of `0.1234`. The state is believed only where the data file's bytes agree 
 """
 
 import struct
+import zlib
 from dataclasses import dataclass
 
 from loghandlers.formats.base import KnownTail
@@ -46,7 +47,7 @@ class State:
             self.sequence, self.stamp, self.memo, self.start, self.end, self.size, self.latest, self.head,
             self.tail,
         )  # fmt: skip
-        return fields + self.intent + b"\n" if self.intent else fields
+        return fields + self.intent + _checksum(self.intent, self.start) if self.intent else fields
 
     def describe(self, end: int, size: int, tail: bytes) -> None:
         """Describe a sound file, in which no write is under way."""
@@ -98,7 +99,9 @@ def unpack(data: bytes, path: str) -> State:
         return State()
     state = State(*_LAYOUT.unpack_from(data)[2:])
     if data[len(_MAGIC)] != files.VERSION:
-        state.intent = data[SIZE:].partition(b"\n")[0] or b"null"
+        intent = data[SIZE:].partition(b"\n")[0]
+        is_whole = data.startswith(_checksum(intent, state.start), SIZE + len(intent))
+        state.intent = intent if is_whole else b"null"  # If it is torn, its write has not begun.
     is_sound = (
         state.start <= state.end <= state.size < _LARGEST_SIZE
         and len(state.tail) <= state.size
@@ -106,3 +109,8 @@ def unpack(data: bytes, path: str) -> State:
         and 0 <= state.stamp < _LATEST_SECONDS
     )
     return state if is_sound else State()
+
+
+def _checksum(intent: bytes, start: int) -> bytes:
+    """Return the bytes that end an intent. A torn one is mixed with the last, which may still be JSON."""
+    return b"\n%08x\n" % zlib.crc32(b"%d %s" % (start, intent))
