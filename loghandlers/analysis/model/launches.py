@@ -76,10 +76,8 @@ def find_launches(progress: Progress) -> tuple[list[Launch], Array]:
                     break
                 comes_back = end < len(launches) and not launches[end].is_new_run
                 if _runs_through(stretch, launches[number], progress.is_ordered, comes_back):
-                    is_later = progress.step[stretch.rows] >= launches[number].start
-                    launch_of_row[stretch.rows[is_later & (stretch.rows > launches[number].row_before)]] = (
-                        number
-                    )
+                    later = stretch.rows[stretch.rows > launches[number].row_before]
+                    launch_of_row[later[progress.step[later] >= launches[number].start]] = number
     return launches, launch_of_row
 
 
@@ -91,25 +89,24 @@ def _stretches(progress: Progress, rows: Array, origin: Start) -> list[Stretch]:
     stretches: list[Stretch] = []
     attempt = progress.attempt.min()
     for first, end in pairwise(bounds):
-        start, is_session = (
-            Start.of(step[first:end]),
-            not first or changes(progress.session[rows[first - 1 : first + 1]])[1],
-        )
-        said = progress.from_step[rows[first]] if is_session else math.nan
+        row, before = rows[first], rows[first - 1]
+        start, restarts = Start.of(step[first:end]), bool(first and is_restart[first])
+        is_new_session = bool(first and progress.session[row] != progress.session[before])
+        said = progress.from_step[row] if is_new_session or not first else math.nan
         is_new = start.is_from_scratch(origin) and (not first or step[first] <= step[first - 1])
         is_new = is_new if math.isnan(said) else not said
-        if is_new:
-            origin = start
-        was_requeued, attempt = progress.attempt[rows[first]] > attempt, progress.attempt[rows[first]]
-        abandoned = step[first - 1] if first and is_restart[first] else None
-        begins_at = start.step if math.isnan(said) else said
         launch = Launch(
-            begins_at, is_new and not was_requeued, attempt, rows[first], step[end - 1], abandoned
+            start=start.step if math.isnan(said) else said,
+            is_new_run=is_new and not progress.attempt[row] > attempt,  # else it was requeued
+            attempt=progress.attempt[row],
+            first_row=row,
+            last_step=step[end - 1],
+            abandoned=progress.step[before] if restarts else None,
+            is_new_session=is_new_session,
+            row_before=before if restarts and progress.is_ordered else -1,
         )
-        launch.is_new_session = bool(first and is_session)
-        if abandoned is not None and progress.is_ordered:
-            launch.row_before = rows[first - 1]
         stretches.append(Stretch(rows[first:end], launch))
+        origin, attempt = start if is_new else origin, launch.attempt
     return stretches
 
 
@@ -126,6 +123,9 @@ def _restarts(progress: Progress, rows: Array) -> tuple[Array, Array]:
     # Where most steps repeat, as with gradient accumulation, a repeat shows nothing.
     if repeats.any() and 2 * (repeats[1:] & ~repeats[:-1]).sum() <= (~repeats).sum():
         is_restart |= repeats & ~changes(progress.kind[rows]) & (step > step[0])
+        # A run may log its first step twice. That is a restart only if other writers went on in between.
+        for place in np.flatnonzero(repeats & (step == step[0])):
+            is_restart[place] |= progress.step[rows[place - 1] : rows[place]].max() > step[0]
     has_gap = _jumps(move, usual) & (len(rows) < len(progress.step))
     return is_restart | goes_back, has_gap & (has_gap.sum() <= 1 + len(rows) // 4)
 

@@ -144,6 +144,7 @@ def _follow_training(
     kept = training[~is_replaced[training]]
     if not len(apart) or not len(kept):
         return
+    is_replaced[apart] = False
     kept = kept[np.argsort(step[kept], kind="stable")]
     launch[apart] = launch[kept[np.maximum(np.searchsorted(step[kept], step[apart], "right") - 1, 0)]]
     groups = combined(steps.rank[apart], sheet.kind[steps.rows[apart]])

@@ -151,12 +151,14 @@ class Start(NamedTuple):
     """How a series of steps begins."""
 
     step: float
-    gap: float  # the widest between its first few steps; 0 if it has only one
+    gap: float  # after its first step or, if it logs irregularly, the widest; 0 if it has one step
 
     @classmethod
     def of(cls, steps: Array) -> "Start":
         first = np.unique(steps[:1000])[:20]
-        return cls(float(first[0]), float(np.diff(first).max(initial=0)))
+        gaps = np.diff(first)
+        is_regular = 2 * (np.diff(gaps) == 0).sum() >= len(gaps) - 1
+        return cls(float(first[0]), float((gaps[:1] if is_regular else gaps).max(initial=0)))
 
     def is_from_scratch(self, other: "Start") -> bool:
         """Whether this is a run's beginning, given that `other` is. They may log at different intervals."""
