@@ -24,7 +24,7 @@ def mount_of(folder: str) -> Mount:
         folder = os.path.dirname(folder)
     with suppress(OSError):
         if sys.platform == "linux":
-            return find_mount(folder, _read_table(os.stat(folder).st_dev, int(time.monotonic())))
+            return _look_up(folder, os.stat(folder).st_dev, int(time.monotonic()))
     return Mount(SYSTEM_DISK if _seems_local(folder) else "")
 
 
@@ -34,6 +34,7 @@ def find_mount(folder: str, table: dict[str, Mount]) -> Mount:
     return table.get(folder, Mount())
 
 
+@lru_cache(maxsize=1)
 def parse_table(mountinfo: str, serves_nfs: bool = False) -> dict[str, Mount]:
     """Return the mount at each mount point, from the text of /proc/self/mountinfo."""
     table = {}
@@ -47,12 +48,13 @@ def parse_table(mountinfo: str, serves_nfs: bool = False) -> dict[str, Mount]:
 
 
 @lru_cache(maxsize=8)
-def _read_table(device: int, second: int) -> dict[str, Mount]:
-    """Read the mount table. The arguments only say when to read it again: for a new device, or second."""
+def _look_up(folder: str, device: int, second: int) -> Mount:
+    """Find the folder in the mount table. `device` and `second` only say when to read that again."""
     # The builtin `open` is gone when a `__del__` logs at exit.
     mountinfo = os.fsdecode(Path("/proc/self/mountinfo").read_bytes())
     # A container cannot see what its host exports, but it can see that the kernel's server is loaded.
-    return parse_table(mountinfo, os.path.isdir("/sys/module/nfsd") or os.path.exists("/proc/fs/nfs/exports"))
+    serves_nfs = os.path.isdir("/sys/module/nfsd") or os.path.exists("/proc/fs/nfs/exports")
+    return find_mount(folder, parse_table(mountinfo, serves_nfs))
 
 
 def _seems_local(folder: str) -> bool:

@@ -156,6 +156,8 @@ def _retention(value: object) -> Retention | None:
     """Read an age, a size, or both. A bare number could be either, or a count."""
     if isinstance(value, dt.timedelta):
         value = f"{value.total_seconds():f}s"
+    elif isinstance(value, int | float):
+        value = str(value)
     limits = {}
     for text in validate.many("retention", value, lambda name, item: str(item)):
         if match := _AGE.fullmatch(text):

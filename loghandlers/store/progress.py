@@ -190,7 +190,9 @@ class ProgressFile:
 
     def _current_file(self) -> KeptDescriptor:
         folder, file = self._paths.folder, self._file
-        if file and (file.is_ours() if self._is_in_place else file.is_same_as(folder.look_up(self.known.path))):
+        if file and (
+            file.is_ours() if self._is_in_place else file.is_same_as(folder.look_up(self.known.path))
+        ):
             self._is_in_place = folder.is_shared
             return file
         self.close()

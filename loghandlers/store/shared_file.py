@@ -26,7 +26,7 @@ To save calls, a writer trusts what it last saw within these windows, and within
     1 ms    its batch is still at its path (local disk)  records that follow the folder  backlog/own.py
     60 s    its unlocked batch has not been deleted      nothing; others wait 300 s      backlog/own.py
     5 s     other hosts write their own batches          their later arrival             backlog/replay.py
-    1 s     the mount table is unchanged                 nothing; a new device rereads   fs/mounts.py
+    1 s     its folder is still on the same mount        nothing; it checks the device   fs/mounts.py
     5 s     no other host has come (object store)        rows that both write meanwhile  host_shards.py
 """
 
@@ -45,12 +45,12 @@ from loghandlers.store.checkpoints import Checkpoint, Ledger, Write
 from loghandlers.store.device import Device, is_device
 from loghandlers.store.journal import Journal
 from loghandlers.store.locking.lockset import Locks
-from loghandlers.store.watch import NO_WATCH, FolderWatch, NameWatch
 from loghandlers.store.open_file import Chunk, OpenFile
 from loghandlers.store.options import Stats, StoreOptions
 from loghandlers.store.paths import LogPaths, batches_beside
 from loghandlers.store.progress import ProgressFile
 from loghandlers.store.rotation.rules import rotation_for
+from loghandlers.store.watch import NO_WATCH, FolderWatch, NameWatch
 from loghandlers.store.widening import MOUNT_REMEDY, Widener
 
 Refuse = Callable[[Exception], None]  # Gets the reason why an entry is left out.

@@ -12,10 +12,10 @@ from typing import TypeVar
 from loghandlers.formats.base import Entry, Format
 from loghandlers.store.backlog.buffer import Backlog
 from loghandlers.store.backlog.own import MOST_SECONDS, close_inherited
+from loghandlers.store.cleanup import Cleaner
 from loghandlers.store.locking.lockset import LockTimeout
 from loghandlers.store.options import Stats, StoreOptions
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.cleanup import Cleaner
 from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.timer import Timer
 from loghandlers.store.widening import WriteDeferred

@@ -53,8 +53,7 @@ def _lost(cluster, contender, records):
 
 
 def _on_the_mounts(records):
-    top, rows = Cluster("benchmark"), []
-    top.stored.mkdir()
+    top, rows = Cluster.create("benchmark"), []
     shared = [*our_handlers()[:-1], Ours("timeline", node="shared")]
     for n, who in enumerate([PEER, _REOPENING, *shared, Ours("csv", flush_interval=1)]):
         calls = calls_per_record(top.subfolder(f"calls-{n}"), who.handler, "a", records).total()

@@ -1,5 +1,6 @@
 """The CPU time of a plain write, against that of another checkout such as the last release."""
 
+import itertools
 import json
 import statistics
 import subprocess
@@ -23,19 +24,19 @@ def plain_write(scale, release):
         not_run("The comparison", "give --release the path of a checkout")
         return
     rows = []
-    for kind in KINDS:
-        pairs = [pair for _ in range(3 * scale.rounds) for pair in _pairs_of_windows(kind, release)]
+    for options, kind in itertools.product([{}, {"flush_interval": 1}], KINDS):
+        pairs = [pair for _ in range(scale.rounds) for pair in _pairs_of_windows(kind, release, options)]
         theirs, ours = map(statistics.median, zip(*pairs, strict=True))
         ratio = statistics.median(new / old for old, new in pairs)
-        rows.append([CLASSES[kind], f"{theirs:.1f}", f"{ours:.1f}", f"{ratio:.2f}"])
+        rows.append([CLASSES[kind], options or "", f"{theirs:.1f}", f"{ours:.1f}", f"{ratio:.2f}"])
     table(
         f"Microseconds of CPU for one record, median of {len(pairs)} pairs of adjacent windows.",
-        ["Handler", "The release", "This checkout", "Ratio"],
+        ["Handler", "Options", "The release", "This checkout", "Ratio"],
         rows,
     )
 
 
-def _pairs_of_windows(kind, release):
+def _pairs_of_windows(kind, release, options):
     def window(writer):
         first, counts[writer] = counts[writer], counts[writer] + _WINDOW
         print(json.dumps([make_row(0, first + n) for n in range(_WINDOW)]), file=writer.stdin, flush=True)
@@ -45,7 +46,7 @@ def _pairs_of_windows(kind, release):
         folders = {}
         for checkout in release, Path(__file__).resolve().parents[2]:
             folder = stack.enter_context(temporary())
-            arguments = checkout, CLASSES[kind], path_of(kind, folder)
+            arguments = checkout, CLASSES[kind], path_of(kind, folder), json.dumps(options)
             command = [sys.executable, "-P", checkout_writer.__file__, *arguments]
             writer = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             folders[stack.enter_context(writer)] = folder

@@ -11,9 +11,9 @@ import pytest
 import loghandlers
 from loghandlers.fs import processes
 from loghandlers.fs.folders import folder_at
-from loghandlers.store.watch import NO_WATCH
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Snapshot
+from loghandlers.store.watch import NO_WATCH
 from tests import audit
 
 LOCKS = ("flock", "soft")

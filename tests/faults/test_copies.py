@@ -234,7 +234,9 @@ def test_a_run_is_copied_in_the_middle_of_a_move_and_both_are_repaired(tmp_path)
     for step in sweep(KILL, changes_only=True):
         root = tmp_path / str(step.number)
         Writer("csv", root / "run", "a", maxBytes=60).log(3).close()
-        step.run(lambda root: loghandlers.merge_rows(root / "run/log.csv", root / "all/log.csv", move=True), root)
+        step.run(
+            lambda root: loghandlers.merge_rows(root / "run/log.csv", root / "all/log.csv", move=True), root
+        )
         copy(root / "run", root / "copy")
         for name in "run", "copy":
             if audit.data_files("csv", root / name) or list((root / name).glob(".*.move")):

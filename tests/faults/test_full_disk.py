@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from loghandlers.store.backlog import memory
 
 import loghandlers
 from loghandlers.store import writer
+from loghandlers.store.backlog import memory
 from tests import audit
 from tests.audit import KINDS
 from tests.children import ROOT, wait_until
@@ -218,3 +218,17 @@ def test_a_real_disk_fills_and_frees(kind, tmp_path):
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "No space left on device" in done.stderr
+
+
+def test_a_process_with_no_descriptors_left_is_told_so(kind, folder):
+    def work():
+        log = Writer(kind, folder, "a")
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limit[1]))
+        log.log()
+        resource.setrlimit(resource.RLIMIT_NOFILE, limit)
+        log.log().close()
+
+    said = in_fork(work).stderr
+    assert "ulimit -n" in said and "disk" not in said
+    assert stored(kind, folder) == ids("a", 2)

@@ -12,7 +12,8 @@ from tests.faults.logs import TEXT, Writer, held, shown
 
 def test_the_state_describes_the_last_write(tmp_path):
     Writer("trace", tmp_path, "a").log(2)
-    layout = re.search(r"`struct`: `(\S+)`", (ROOT / "loghandlers/store/FORMAT.md").read_text(encoding="utf-8"))[1]
+    described = (ROOT / "loghandlers/store/FORMAT.md").read_text(encoding="utf-8")
+    layout = re.search(r"`struct`: `(\S+)`", described)[1]
     fields = struct.unpack(layout, (tmp_path / ".log.json.state").read_bytes())
     magic, version, *_, start, end, size, _, head, tail = fields
     data = (tmp_path / "log.json").read_bytes()

@@ -190,7 +190,8 @@ def test_a_timeout_from_a_signal_handler_at_any_point_of_a_flush_doubles_nothing
                 was_reached = interrupted(partial(flush, writer), point, throw)
             writer.handler.flush()
             if not was_reached:
-                return point, writer.close().count
+                break
+        return point, writer.close().count
 
     points, count = in_child(run)
     assert points > 30

@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import sys
+import time
 from functools import partial
 
 import pytest
@@ -11,8 +12,9 @@ import pytest
 from loghandlers.store import writer
 from tests import audit
 from tests.audit import KINDS
-from tests.children import Child, in_child, run_program
+from tests.children import Child, before_next_call, in_child, run_program
 from tests.contention import LOCKS, assert_rows, before_next_write, log, write
+from tests.faults.logs import held
 
 PLAIN = [(kind, lock, {}) for kind in KINDS for lock in LOCKS]
 ROTATING = [
@@ -233,3 +235,22 @@ def test_four_writers_also_log_from_a_signal_every_2_ms(tmp_path, run, capfd):
         counts |= child.result()
     assert_rows(kind, tmp_path, **counts)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("error", [TimeoutError, RuntimeError])
+def test_a_signal_handlers_exception_during_a_lock_wait_is_named(error, tmp_path, capfd):
+    def on_alarm(*_):
+        raise error("time is up")
+
+    def work():
+        signal.signal(signal.SIGALRM, on_alarm)
+        with held("csv", tmp_path):
+            handler = audit.make_handler("csv", tmp_path, lock_timeout=60)
+            before_next_call(time, "sleep", lambda: signal.raise_signal(signal.SIGALRM))
+            log(handler, "main", [0])
+        handler.close()
+
+    in_child(work)
+    assert_rows("csv", tmp_path, main=1)
+    [said] = capfd.readouterr().err.splitlines()
+    assert "time is up" in said and "`on_alarm`" in said and "bug" not in said

@@ -12,9 +12,9 @@ from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 
 import pytest
-from loghandlers.store.backlog import copying
 
 from loghandlers.store import checkpoints, progress, repair
+from loghandlers.store.backlog import copying
 from tests import audit
 from tests.audit import KINDS
 from tests.faults import inject
@@ -257,7 +257,7 @@ WRECKS = [
     ("widening", "csv", KILL, "tmp, log.csv)"),
     ("spill", "trace", SHORT_KILL, "[["),
     ("replay", "trace", SHORT_KILL, ",\\n{"),
-    ("replay that widens", "csv", KILL, 'b\'["1'),
+    ("replay that widens", "csv", KILL, "b'[\"1"),
     ("rotation", "csv", KILL, "rename(log.csv,"),
     ("rotation", "timeline", KILL, "rename(node_"),
 ]

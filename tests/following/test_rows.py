@@ -73,3 +73,19 @@ def test_what_was_read_is_not_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "pread", lambda fd, length, at: lengths.append(length) or pread(fd, length, at))
     assert poll(follower) == [2]
     assert 0 < sum(lengths) < 5000  # with the state
+
+
+def test_it_says_how_many_rows_a_move_took_before_it_could_show_them(tmp_path, capsys):
+    path = tmp_path / "m.csv"
+    write_rows(path, numbered([0]))
+    follower = RowFollower(str(path))
+    assert poll(follower) == [0]
+    for numbers in [1], [2, 3], [4]:
+        write_rows(path, numbered(numbers))
+        merge_rows(path, tmp_path / "all.csv", move=True)
+    write_rows(path, numbered([5]))
+    assert poll(follower) == [1, 5]
+    merge_rows(path, tmp_path / "all.csv", move=True)
+    assert poll(follower) == poll(follower) == []
+    [said] = capsys.readouterr().err.splitlines()
+    assert "3 rows were moved" in said

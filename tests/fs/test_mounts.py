@@ -84,7 +84,7 @@ def test_without_a_mount_table_only_the_systems_own_disk_is_local(monkeypatch):
         raise FileNotFoundError
 
     with monkeypatch.context() as patch:
-        patch.setattr(mounts, "_read_table", missing)
+        patch.setattr(mounts, "_look_up", missing)
         found = traits("/not/made/yet"), traits("/proc/not/made/yet")
     assert found == (LOCAL, SOFT_ONLY)
 
@@ -110,4 +110,5 @@ def test_only_the_folder_classes_open_a_file_or_know_a_cache():
     """A bare descriptor may show what a client has cached, which once cost a rotated file."""
     package = Path(mounts.__file__).parent.parent
     sources = (path for path in package.rglob("*.py") if path.relative_to(package).parts[0] != "fs")
-    assert [path.name for path in sources if re.search(r"Descriptor\(|fs\.caches|fs\.mounts", path.read_text())] == []
+    low_level = re.compile(r"Descriptor\(|fs\.caches|fs\.mounts")
+    assert [path.name for path in sources if low_level.search(path.read_text(encoding="utf-8"))] == []

@@ -75,7 +75,9 @@ def samples(pattern):
 
 
 SEEDS = {
-    spill: [path.read_bytes() for path in sorted((ROOT / "tests/fixtures/format1/spill").glob(".*.spill/.*"))],
+    spill: [
+        path.read_bytes() for path in sorted((ROOT / "tests/fixtures/format1/spill").glob(".*.spill/.*"))
+    ],
     state: list(samples(".*.state")),
     **{in_batches(name): list(samples(f".*.batches/{name}")) for name in ("*.batch", "progress-*")},
 }

@@ -41,7 +41,7 @@ def assert_found_and_mended(folder, kinds):
 @pytest.mark.parametrize("lock", ["flock", "soft"])
 def test_a_sound_log_has_no_findings(kind, lock, tmp_path):
     write(kind, tmp_path, range(40), maxBytes=500, use_gzip=True, lock=lock)
-    Writer(kind, tmp_path, "last", maxBytes=500, use_gzip=True, lock=lock).log().close()  # it compresses the rest
+    Writer(kind, tmp_path, "last", maxBytes=500, use_gzip=True, lock=lock).log().close()
     assert check(tmp_path) == []
 
 

@@ -8,8 +8,8 @@ import concurrent_log_handler
 
 from loghandlers.handlers.compat.base import DropIn
 from loghandlers.handlers.options import StorageOptions, StrPath, lists_options, refuse_unknown
-from loghandlers.store.rotation.backups import NumberedBackups
 from loghandlers.store.cleanup import compress
+from loghandlers.store.rotation.backups import NumberedBackups
 
 _Original = concurrent_log_handler.ConcurrentRotatingFileHandler
 

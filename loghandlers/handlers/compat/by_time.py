@@ -16,9 +16,9 @@ from loghandlers.fs.kept import KeptDescriptor
 from loghandlers.handlers import validate
 from loghandlers.handlers.compat.base import DropIn
 from loghandlers.handlers.options import StorageOptions, StrPath, lists_options, refuse_unknown
+from loghandlers.store.cleanup import compress
 from loghandlers.store.device import is_device
 from loghandlers.store.rotation import rollover_time
-from loghandlers.store.cleanup import compress
 from loghandlers.store.rotation.membership import dated_files
 from loghandlers.store.shared_file import SharedFile
 

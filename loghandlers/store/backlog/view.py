@@ -74,7 +74,9 @@ class BacklogView:
         try:
             if not progress.owns(batch, self._paths, disk):
                 return
-            self.has_dead_batches |= processes.is_known_dead(batch.owner) or progress.is_finished(batch, self._paths)
+            self.has_dead_batches |= processes.is_known_dead(batch.owner) or progress.is_finished(
+                batch, self._paths
+            )
             with disk.open(batch.path) as file:
                 if file.size() > (progress.checkpoints.get(batch.name, Checkpoint()).position or 0):
                     self._batches[batch] = self._copies.add(file.content())

@@ -58,7 +58,9 @@ def read_plainly(folder, kind, count):
 @pytest.mark.on(*EVERYWHERE)
 @pytest.mark.parametrize("kind", PARSERS)
 def test_a_plain_reader_beside_an_open_handler_gets_the_other_nodes_rows(cluster, kind, lock):
-    b, a = (cluster.start(node, log_on_request, kind, node, 3, lock=lock).wait_until_stopped() for node in "ba")
+    b, a = (
+        cluster.start(node, log_on_request, kind, node, 3, lock=lock).wait_until_stopped() for node in "ba"
+    )
     counts = {"a": 0, "b": 0}
     for node in "baabab":
         take_turn(a if node == "a" else b)
@@ -86,7 +88,9 @@ def test_a_follower_beside_an_open_handler_gets_every_row(cluster, kind, lock, t
             return PARSERS[kind](text) if text.endswith("\n]\n") else []
         return PARSERS["jsonl"](text[: text.rfind("\n") + 1])
 
-    b, a = (cluster.start(node, log_on_request, kind, node, 3, lock=lock).wait_until_stopped() for node in "ba")
+    b, a = (
+        cluster.start(node, log_on_request, kind, node, 3, lock=lock).wait_until_stopped() for node in "ba"
+    )
     take_turn(b)
     cluster.start("b", follow)
     for count, writer in enumerate([a, a, b, a, b], start=1):
@@ -122,6 +126,9 @@ def test_a_reader_that_never_pauses_sees_no_nul(cluster):
 def test_a_rotation_is_compressed_by_a_node_that_had_read_the_file(cluster, finisher, lock):
     options = {"maxBytes": 600, "use_gzip": True, "lock": lock}
 
+    def clear_soft_lock(folder):
+        loghandlers.remove_rows(folder / "log.csv", lambda row: False)
+
     def rotate_and_stop(folder):
         before_next_call(cleanup, "compress", stop_self)
         write(folder, "csv", "a", range(40), **options)
@@ -130,7 +137,7 @@ def test_a_rotation_is_compressed_by_a_node_that_had_read_the_file(cluster, fini
     take_turn(b)
     cluster.run("b", read_plainly, "csv", 1)
     cluster.start("a", rotate_and_stop).wait_until_stopped().kill()
-    cluster.run("a", lambda folder: loghandlers.remove_rows(folder / "log.csv", lambda row: False))  # frees a lock
+    cluster.run("a", clear_soft_lock)
     before = audit.all_rows("csv", cluster.stored)
     if finisher == "repair":
         cluster.run("b", lambda folder: loghandlers.check(folder, repair=True))
@@ -197,7 +204,9 @@ def test_a_write_from_a_node_whose_clock_is_behind_is_seen(cluster):
         take_turn(b)
         cluster.run("a", set_times_ahead)
         time.sleep(1.1)  # so that the next look fills the cache
-        cluster.run("b", lambda folder: [(folder / name).read_bytes() for name in ("log.csv", ".log.csv.state")])
+        cluster.run(
+            "b", lambda folder: [(folder / name).read_bytes() for name in ("log.csv", ".log.csv.state")]
+        )
         take_turn(a)
     cluster.assert_rows("csv", a=4, b=4)
 
