@@ -10,13 +10,14 @@ from tests.analysis.simulator import Sweep
 pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
 
-SWEEPS = int(os.environ.get("LOGHANDLERS_SWEEPS", 60))
+SWEEPS = int(os.environ.get("LOGHANDLERS_SWEEPS", 60))  # try a thousand after a change to the model
 
 
 def rounded(curve):
     return [(step, round(value, 9)) for step, value in sorted(curve.items())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(SWEEPS))
 def test_a_sweep_gives_the_truth(tmp_path, capsys, seed):
     sweep = Sweep(seed)
