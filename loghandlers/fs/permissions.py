@@ -18,6 +18,9 @@ class Permissions(NamedTuple):
             model = os.stat(path)
         except OSError:
             return self.or_like(*others) if others else self
+        return self.or_as_in(model)
+
+    def or_as_in(self, model: os.stat_result) -> "Permissions":
         if not stat.S_ISREG(model.st_mode):
             return self
         mode = stat.S_IMODE(model.st_mode) | 0o600 if self.mode is None else self.mode

@@ -22,6 +22,7 @@ from loghandlers.store.shared_file import SharedFile
 from loghandlers.store.timer import Timer
 
 Locking = Callable[[], AbstractContextManager[object]]
+Guard = Callable[[Callable[[], None]], None]  # It runs a step so that a record logged inside it cannot wait.
 
 _PIECE_BYTES = 1 << 16
 
@@ -29,12 +30,12 @@ _PIECE_BYTES = 1 << 16
 class Cleaner:
     """Cleans up for one writer. It compresses in a thread of its own, so that no log call waits for that."""
 
-    def __init__(self, paths: LogPaths, format: Format, options: StoreOptions) -> None:
+    def __init__(self, paths: LogPaths, format: Format, options: StoreOptions, as_writer: Guard) -> None:
         self._paths = paths.for_another_thread()
         self._format = format
         self._options = options
         self._mutex = threading.Lock()
-        self._timer = Timer(self._work)
+        self._timer = Timer(lambda: as_writer(self._work))
         self._asked = self._done = 0  # These count the calls of `start`, and those whose work is done.
 
     @property
@@ -106,7 +107,7 @@ def compress(
                 return
             temporary = temporary_path(paths, purpose)
             chunks = gzipped(_pieces(file.read, before.st_size))
-            folder.write_new(temporary, chunks, permissions.or_like(path), sync=True)
+            folder.write_new(temporary, chunks, permissions.or_as_in(before), sync=True)
         os.utime(temporary, ns=(before.st_atime_ns, before.st_mtime_ns))  # `retention` goes by this time.
         with locked():
             is_in_place = _identity(folder.stat(path)) == _identity(before)

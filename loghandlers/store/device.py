@@ -37,8 +37,8 @@ class Device(OpenFile):
         if not self.state.size:
             self.layout = self.layout.successor()
 
-    def write(self, entries: list[Entry], chunk: Chunk, intent: bytes = b"") -> None:
-        data = chunk.data
+    def write(self, entries: list[Entry], chunk: Chunk, intent: bytes = b"") -> int:
+        count, data, layout, _ = chunk
         # Opening a pipe that nobody reads must fail, not wait.
         flags = os.O_WRONLY | os.O_APPEND | getattr(os, "O_NONBLOCK", 0)
         with self._folder.open(self._paths.data, flags) as device:
@@ -48,9 +48,10 @@ class Device(OpenFile):
             while rest:
                 rest = rest[os.write(device.fd, rest) :]
         if not self.state.size:
-            self.layout, self._header = chunk.layout, data[: chunk.layout.header_size]
+            self.layout, self._header = layout, data[: layout.header_size]
         self.state.size = self.state.end = self.state.size + len(data)
-        del entries[: chunk.records]
+        del entries[:count]
+        return count
 
     def check_last_write(self) -> None:
         pass

@@ -60,17 +60,18 @@ class Journal:
         self.begin(source, checkpoint, Write.of(0, b""))
         self.commit()
 
-    def forget(self, source: str) -> None:
-        """Drop the checkpoint of a source that can never come back."""
-        self._drop([source])
-
     def retire(self, kind: str, present: set[str]) -> None:
         """Drop the oldest checkpoints of deleted sources, whose names begin with `kind`.
 
         The newest stay, since a copy of the folder may still hold those sources.
         """
-        gone = [source for source in self._sources() if source.startswith(kind) and source not in present]
-        self._drop(gone[:-_MOST_RETIRED])
+        sources = self._sources()
+        gone = [source for source in sources if source.startswith(kind) and source not in present]
+        if oldest := set(gone[:-_MOST_RETIRED]):
+            self._write_journal(
+                {name: sources[name] for name in sources if name not in oldest}, Write.of(0, b"")
+            )
+            self.commit()
 
     def recover(self) -> None:
         """Finish or undo an interrupted transfer. This must come before any other change to the file."""
@@ -94,14 +95,3 @@ class Journal:
         self._folder.write_new(self._paths.journal, [document], self._file.permissions, sync=self._sync)
         if self._sync:
             files.sync_folder(self._folder.path)
-
-    def _drop(self, names: list[str]) -> None:
-        sources = self._sources() if names else {}
-        kept = {source: checkpoint for source, checkpoint in sources.items() if source not in names}
-        if kept == sources:
-            return
-        if kept:
-            self._write_journal(kept, Write.of(0, b""))
-            self.commit()
-        else:
-            self._folder.remove(self._paths.ledger)

@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 from loghandlers.formats.base import Entry, Format, Layout
 from loghandlers.fs import files
@@ -25,14 +24,8 @@ from loghandlers.store.state import EDGE, State
 _ALONE_SECONDS = 5.0
 
 
-@dataclass(slots=True)
-class Chunk:
-    """The bytes of one write, and what the file is like after it."""
-
-    records: int
-    data: bytes
-    layout: Layout
-    latest: int  # See Format.latest_time.
+# One write: the count of its records, their bytes, and the file's layout and latest event time after it.
+Chunk = tuple[int, bytes, Layout, int]
 
 
 class OpenFile:
@@ -41,6 +34,7 @@ class OpenFile:
     def __init__(self, paths: LogPaths, format: Format, options: StoreOptions, locks: Locks) -> None:
         self._paths = paths
         self._folder = paths.folder
+        self._is_shared = paths.folder.is_shared
         self._format = format
         self._permissions = options.permissions
         self._fsync = options.fsync
@@ -49,7 +43,7 @@ class OpenFile:
         self._state_file: KeptDescriptor | None = None
         self._token = 0  # State.token when the layout was read.
         self._header = b""
-        self._alone_until = 0.0  # It is 0 if another process wrote between our last two writes.
+        self._alone_until = 0.0  # Until then we expect no other writer, and check the data file first.
         self.is_known = False  # Whether `layout` and `state` describe the file, or it needs a `refresh`.
         self.inode = 0
         self.layout = format.blank()
@@ -71,23 +65,25 @@ class OpenFile:
 
     # Writing
 
-    def write(self, entries: list[Entry], chunk: Chunk, intent: bytes = b"") -> None:
-        """Append the chunk, and then remove its entries from the list. An exception before that undoes it.
+    def write(self, entries: list[Entry], chunk: Chunk, intent: bytes = b"") -> int:
+        """Append the chunk, remove its entries from the list, and return their count.
 
+        An exception before they are removed undoes the write.
         `intent` says which checkpoint the write moves. It stays in the state until `end_transfer`.
         """
         state, locks, waiting = self.state, self._locks, len(entries)
-        start, tail, data = state.end, state.tail, chunk.data
-        ending = data + chunk.layout.trailer
+        count, data, layout, latest = chunk
+        start, tail = state.end, state.tail
+        ending = data + layout.trailer
         if locks.can_be_lost:
             locks.check_held()
         file, state_file = self._data or self._create(), self._state_file or self._create_state()
         try:
-            if start <= chunk.layout.header_size:
+            if start <= layout.header_size:
                 state.opened = time.time()
             state.start, state.end, state.size = start, start + len(data), start + len(ending)
             state.head, state.tail = ending[:EDGE], ending[-EDGE:]
-            state.latest, state.intent = chunk.latest, intent
+            state.latest, state.intent = latest, intent
             state_file.write(state.pack(), 0)
             if self._fsync:
                 state_file.sync()
@@ -97,13 +93,14 @@ class OpenFile:
             if locks.can_be_lost:
                 locks.check_held()
             if not start:
-                self.layout, self._header = chunk.layout, data[: chunk.layout.header_size]
-            del entries[: chunk.records]
+                self.layout, self._header = layout, data[: layout.header_size]
+            del entries[:count]
         except BaseException:
             self.is_known = False
             if len(entries) == waiting and not self._undo(file, data, start, tail):
-                del entries[: chunk.records]
+                del entries[:count]
             raise
+        return count
 
     def _undo(self, file: KeptDescriptor, data: bytes, start: int, earlier_tail: bytes) -> bool:
         """Remove what a failed `write` has left. Return False if all of `data` is in the log, and stays.
@@ -129,7 +126,7 @@ class OpenFile:
         return True
 
     def check_last_write(self) -> None:
-        """Repair a file that was emptied during the last write. Another write would hide that."""
+        """Repair a file that was emptied during the last write. After one more, no writer could tell."""
         if self.is_known and self.state.size and not self._agrees_with_state():
             self._locks.ensure_held()
             self.refresh()
@@ -162,7 +159,8 @@ class OpenFile:
     def is_current(self) -> bool:
         """Follow what other writers have appended. Return False if the log needs a `recover`."""
         file, state_file, now = self._data, self._state_file, time.monotonic()
-        if not (self.is_known and file and state_file):
+        # The program may have closed the descriptors. For the data file, the read below shows that.
+        if not (self.is_known and file and state_file and state_file.is_ours()):
             return False
         try:
             if now < self._alone_until and self._ends_as_described(file):
@@ -284,10 +282,6 @@ class OpenFile:
             self.permissions.apply(self._paths.state)  # The next data file takes its mode from there.
         self._close_data()
 
-    def is_ours(self) -> bool:
-        """Return False if the program has closed the state's descriptor. Reading checks the data file's."""
-        return self._state_file is None or self._state_file.is_ours()
-
     def rest(self) -> None:
         """Close what must not stay open without the lock."""
         if not self._folder.keeps_files_open:
@@ -308,7 +302,7 @@ class OpenFile:
         files.close_quietly(file)
 
     def _ends_as_described(self, file: KeptDescriptor) -> bool:
-        size = file.size_on_opening() if self._folder.is_shared else None
+        size = file.size_on_opening() if self._is_shared else None
         return self.state.agrees_with(file, self._appends) if size is None else size == self.state.size
 
     def _agrees_with_state(self) -> bool:

@@ -64,6 +64,11 @@ class StoreOptions(NamedTuple):
     rollover: Rotation | None = None  # A drop-in's rotation, in the place of `policy`.
 
     @property
+    def is_operation(self) -> bool:
+        """Whether these are the options of a move, a removal or a repair, and not of a handler."""
+        return self.lock == "both"
+
+    @property
     def compresses_or_prunes(self) -> bool:
         return self.use_gzip or self.backups > 0 or self.retention is not None
 

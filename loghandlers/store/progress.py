@@ -68,8 +68,7 @@ class Progress:
         if lines and not self.size:
             header = files.parse_document(lines[0], self.path) or {}
             self.log_id = str(header.get("log", ""))
-            self.full_size += int(header.get("inherited", 0))
-        self.size += len(data) - len(unfinished)
+            self.full_size = _GROWTH_BYTES + int(header.get("inherited", 0))
         for line in lines:
             match _parse_line(line):
                 case [str(source), int() | None as position, int(skip), goal]:
@@ -78,6 +77,7 @@ class Progress:
                     self.finished.add(source)
                 case []:
                     self.is_full = True
+        self.size += len(data) - len(unfinished)  # This comes last, so an interruption only repeats lines.
 
     def is_finished(self, batch: BatchName, paths: LogPaths) -> bool:
         # A batch in a `spill_directory` may be on a disk that the host which began a generation cannot see.
@@ -236,7 +236,11 @@ class ProgressFile:
             self._locks.ensure_held()
             _publish(paths, known.generation + 1, known.log_id, content, self._data.permissions)
         self.close()
-        for generation in _generations(paths)[:-1]:
+        *older, newest = _generations(paths)
+        with paths.folder.open(_path_of(paths, newest), os.O_RDWR) as file:
+            file.sync()  # A power loss must leave one generation or the other.
+        files.sync_folder(paths.batches)
+        for generation in older:
             files.discard(_path_of(paths, generation))
 
 

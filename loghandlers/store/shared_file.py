@@ -13,21 +13,21 @@ These invariants hold for all writers of a log:
 
 To save calls, a writer trusts what it last saw within these windows, and within no others:
 
-    For     It trusts that                               And so risks                    Set in
-    20 ms   the folder's clock has ticked (2 s on FAT)   nothing; it looks until then    watch.py
-    1 ms    the note and state exist (local soft lock)   a late sight of a new lock      watch.py
-    20 ms   its marker is there, or the holder lives     a marker deleted by hand        locking/soft.py
-    10 s    its template's time is recent enough         a marker that seems 10 s older  locking/soft.py
-    2 s     a marker on SMB has a live holder            a later takeover                fs/folders/shared.py
-    300 s   an owner that it cannot see lives            a long wait, or a stolen lock   fs/processes.py
-    50 ms   a deleted lock file's holder has finished    two writes at once              locking/flock.py
-    0.5 s   it holds its lock on a network mount         nothing; a newcomer waits 1 s   locking/lockset.py
-    5 s     no NFS lease has run out since its write     nothing; a lease lasts longer   open_file.py
-    1 ms    its batch is still at its path (local disk)  records that follow the folder  backlog/own.py
-    60 s    its unlocked batch has not been deleted      nothing; others wait 300 s      backlog/own.py
-    5 s     other hosts write their own batches          their later arrival             backlog/replay.py
-    1 s     its folder is still on the same mount        nothing; it checks the device   fs/mounts.py
-    5 s     no other host has come (object store)        rows that both write meanwhile  host_shards.py
+Window  The writer trusts that                    If that is false                           Set in
+20 ms   a folder's clock has not yet ticked       It only looks at the files too often.      watch.py
+1 ms    the note is unchanged (local soft lock)   It takes a newly noted lock late.          watch.py
+20 ms   its marker is still in place              Its write may overlap another.             soft.py
+10 s    its marker's time is recent enough        The marker goes stale 10 s early.          soft.py
+2 s     another's marker on SMB is not stale      It takes the lock over late.               shared.py
+300 s   a process that it cannot see is alive     It waits, and spills meanwhile.            processes.py
+50 ms   a deleted lock file's holder is done      Its write may overlap that holder's.       flock.py
+0.5 s   it holds its lock on a network mount      Nothing: a newcomer waits for 1 s.         lockset.py
+5 s     no NFS lease has ended since its write    Nothing: a lease lasts 10 s or more.       open_file.py
+1 ms    its batch is at its path (local disk)     Records go along with the moved folder.    own.py
+120 s   its idle batch has not been deleted       Nothing: others wait for 300 s.            own.py
+5 s     other hosts flush their own batches       Their records arrive late.                 replay.py
+1 s     a device is still the same mount          It treats the folder as the old mount.     mounts.py
+5 s     no second host has come (object store)    The hosts overwrite each other.            host_shards.py
 """
 
 import errno
@@ -82,7 +82,8 @@ class SharedFile:
         self.rotations_tried = 0
         self.has_spills = self.has_batches = False  # Whether those folders existed at the last `recover`.
         self._widener = Widener(paths, format, options, self.file, self.locks)
-        self._time_of = format.time_of
+        self._time_of = format.time_of if format.is_timed else None
+        self._must_rest = paths.folder.is_shared or not paths.folder.keeps_files_open
         self._watch = NO_WATCH
         self._folder_watch = FolderWatch(paths.folder)
 
@@ -96,7 +97,7 @@ class SharedFile:
         With `may_defer`, a costly widening may raise WriteDeferred, so that later entries can share it.
         """
         try:
-            self._lock(timeout)
+            self.locks.acquire(timeout)
             if not (self._watch.unchanged() and self.file.is_current()):
                 self.recover(entries)
             if waiting.is_due():
@@ -111,7 +112,7 @@ class SharedFile:
     def locked(self, *, recover: bool = True) -> Iterator[None]:
         """Hold the lock. Without `recover`, no data is touched."""
         try:
-            self._lock(None)
+            self.locks.acquire()
             if recover:
                 self.recover()
             else:
@@ -127,7 +128,7 @@ class SharedFile:
     def _append(
         self,
         entries: list[Entry],
-        write: Callable[[list[Entry], Chunk], None],
+        write: Callable[[list[Entry], Chunk], int],
         refuse: Refuse,
         may_defer: bool = False,
     ) -> int:
@@ -144,8 +145,7 @@ class SharedFile:
             try:
                 chunk, is_full = self._encode_what_fits(entries, may_rotate)
                 if chunk:
-                    write(entries, chunk)
-                    written += chunk.records
+                    written += write(entries, chunk)
                 elif is_full or not self._widener.widen(entries, self.rotation, may_rotate, may_defer):
                     may_rotate = self.rotate()
             except RecordRefused as reason:
@@ -160,38 +160,42 @@ class SharedFile:
         """Encode the first entries, up to one that needs a new file or a new column, or is refused.
 
         Return their bytes, if there are any, and whether the file is full. An empty file takes any one entry.
+        `latest` and `coming` are the end times of the file's events and of the next, and matter to a timeline.
         """
-        file = self.file
+        file, time_of = self.file, self._time_of
         state, layout, parts = file.state, file.layout, []
-        size, opened, latest, has_records = state.size, state.opened, state.latest, not file.is_empty
-        if not size:
-            if header := layout.rewrite(entries, NO_CONTENT):
-                layout, parts = header.layout, list(header.chunks)
-            size = sum(map(len, parts)) + len(layout.trailer)
-        if not has_records:
-            opened, latest = time.time(), self._time_of(entries[0])
-        count, is_full, is_due = 0, False, self.rotation.is_due
+        size, opened, latest = state.size, state.opened, state.latest
+        if not (has_records := state.end > layout.header_size):
+            opened, latest = time.time(), time_of(entries[0]) if time_of else 0
+            if not size:  # A new file gets a header that suits the entries.
+                if header := layout.rewrite(entries, NO_CONTENT):
+                    layout, parts = header.layout, list(header.chunks)
+                size = sum(map(len, parts)) + len(layout.trailer)
+        count, is_full = 0, False
         for entry in entries:
             try:
-                known = layout.encode(entry)
-                data = layout.introduce(entry, file.content()) if known is None else known
+                data = plain = layout.encode(entry)
+                if data is None:  # A trace can declare a new thread in passing, but a table needs widening.
+                    data = layout.introduce(entry, file.content())
             except RecordRefused:
                 if not count:
                     raise
                 break
             if data is None:
                 break
-            coming = self._time_of(entry)
-            if may_rotate and is_due(size if has_records else 0, len(data), opened, latest, coming):
-                if known is None:
-                    file.invalidate()  # Its layout now counts on bytes that will not be written.
+            coming = time_of(entry) if time_of else 0
+            if may_rotate and self.rotation.is_due(
+                size if has_records else 0, len(data), opened, latest, coming
+            ):
+                if plain is None:
+                    file.invalidate()  # The layout believes that this file has the thread's declaration.
                 is_full = True
                 break
             parts.append(data)
             count, size, has_records = count + 1, size + len(data), True
             if coming > latest:
                 latest = coming
-        return Chunk(count, b"".join(parts), layout, latest) if count else None, is_full
+        return (count, b"".join(parts), layout, latest) if count else None, is_full
 
     def rotate(self) -> bool:
         """Rotate the open file, unless it is empty. Return False, with a warning, if that failed."""
@@ -257,14 +261,16 @@ class SharedFile:
         done = Checkpoint(position, max(before.skip - len(entries), 0))
         reached = before
 
-        def write(rest: list[Entry], chunk: Chunk) -> None:
+        def write(rest: list[Entry], chunk: Chunk) -> int:
             nonlocal reached
-            left = len(rest) - chunk.records
+            count, data, _, _ = chunk
+            left = len(rest) - count
             reached = Checkpoint(before.position, len(entries) - left, position) if left else done
-            intent = ledger.begin(source, reached, Write.of(self.file.state.end, chunk.data))
+            intent = ledger.begin(source, reached, Write.of(self.file.state.end, data))
             self.file.write(rest, chunk, intent)
-            self.stats.written += chunk.records if counted else 0
+            self.stats.written += count if counted else 0
             ledger.commit()
+            return count
 
         if self._append(list(entries[before.skip :]), write, refuse or self._raise_refusal):
             self.file.check_last_write()
@@ -275,9 +281,6 @@ class SharedFile:
         """Return how far the source has been transferred."""
         return self.journal.checkpoint(source)
 
-    def drop_checkpoint(self, source: str) -> None:
-        self.journal.forget(source)
-
     def append_locked(self, entries: list[Entry]) -> None:
         """Like `append`, for a caller that holds the lock."""
         if written := self._append(entries, self.file.write, self.drop):
@@ -287,7 +290,7 @@ class SharedFile:
     def write_header(self) -> None:
         """Give a file with no bytes its header."""
         if not self.file.state.size and (header := self.file.layout.rewrite([], NO_CONTENT)):
-            self.file.write([None], Chunk(1, b"".join(header.chunks), header.layout, 0))
+            self.file.write([None], (1, b"".join(header.chunks), header.layout, 0))
             self.file.check_last_write()
 
     # These methods need no lock.
@@ -318,13 +321,9 @@ class SharedFile:
         self.progress.close()
         self.locks.close()
 
-    def _lock(self, timeout: float | None) -> None:
-        if not (self.file.is_ours() and self.locks.are_ours()):  # The program has closed a descriptor.
-            self.close()
-        self.locks.acquire(timeout)
-
     def _unlock(self) -> None:
-        self.file.rest()
+        if self._must_rest:
+            self.file.rest()
         self.locks.release()
 
     def _abort(self) -> None:

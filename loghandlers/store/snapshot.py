@@ -55,7 +55,7 @@ class Snapshot:
     def __init__(
         self, path: str | os.PathLike[str], listings: Listings | None = None, *, peek: bool = False
     ) -> None:
-        """On a network mount, the files of a log in use are copied: with `peek`, only the start of each.
+        """On a network mount, the files of a log in use are copied: with `peek`, only their starts.
 
         With `listings`, the caller must check afterwards that they were not out of date.
         """

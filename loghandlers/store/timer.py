@@ -41,9 +41,9 @@ class Timer:
         return True
 
     def cancel(self) -> None:
-        self.is_set = False
         with suppress(IndexError):
             self._pending.pop().release()
+        self.is_set = False  # This comes last: a timer that another thread sets meanwhile is then set twice.
 
     def _wait_and_call(self, lock: _thread.LockType, seconds: float) -> None:
         is_cancelled = lock.acquire(timeout=seconds)

@@ -34,8 +34,8 @@ class Widener:
         self._reporter = format.reporter
         self._file = file
         self._locks = locks
-        self._is_operation = options.lock == "both"
-        self._mounted_inode: int | None = None  # That of a file which is a mount point.
+        self._is_operation = options.is_operation
+        self._mounted_inode: int | None = None  # It is set once the data file proves to be a mount point.
         self._cheap_at = 0.0
 
     def widen(self, entries: list[Entry], rotation: Rotation, may_rotate: bool, may_defer: bool) -> bool:
@@ -66,7 +66,7 @@ class Widener:
             # Without the sync, a power loss could cost the whole file, and not just its last records.
             chunks = self._locks.renewing(rewrite.chunks)
             size = self._paths.folder.write_new(wider, chunks, file.permissions, sync=True)
-            if may_rotate and rotation.is_due(size, adding, file.state.opened, 0, 0):
+            if may_rotate and rotation.is_due(size, adding, file.state.opened, latest=0, coming=0):
                 return False
             if self._put_in_place(wider):
                 file.adopt_rewrite(rewrite.layout)

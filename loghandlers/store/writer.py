@@ -38,8 +38,23 @@ def forget_threads() -> None:
     close_inherited()
 
 
+def _as_writer(step: Callable[[], None]) -> None:
+    """Run a step that takes locks. Skip it inside a signal handler, whose interrupted call has those locks."""
+    thread = get_ident()
+    if thread not in _writing:
+        try:
+            _writing.add(thread)
+            step()
+        finally:
+            _writing.discard(thread)
+
+
 class Writer:
-    """Writes the entries of all of a process's threads to one log, in order."""
+    """Writes the entries of all of a process's threads to one log, in order.
+
+    An entry that is not yet in the log is in the backlog: in this process's batch file or, if no disk takes it,
+    in memory. It gets there because of `flush_interval`, or because a write has failed, which is called a spill.
+    """
 
     def __init__(self, path: str, format: Format, options: StoreOptions, stats: Stats) -> None:
         paths = LogPaths.for_writing(path, options.lock_folder)
@@ -48,9 +63,9 @@ class Writer:
         self.lock_file = log.locks.file_of
         self._options = options
         self._backlog = Backlog(log)
-        self._cleaner = Cleaner(paths, format, options)
+        self._cleaner = Cleaner(paths, format, options, _as_writer)
         self._interval = min(options.flush_interval, MOST_SECONDS)
-        self._unstored: list[Entry] = []  # The records of signal handlers, while no disk takes a batch.
+        self._unstored: list[Entry] = []  # Signal handlers put records here if the batch refuses them.
         self._mutex = threading.Lock()
         self._flush_timer = Timer(self.flush)
         self._age_timer = Timer(self._rotate_if_old)
@@ -75,9 +90,9 @@ class Writer:
         try:
             _writing.add(thread)
             entries = [entry]
-            if not (at_once or self._unstored) and (is_due := self._backlog.write_ahead(entry)) is not None:
+            if not (at_once or self._unstored) and (is_full := self._backlog.write_ahead(entry)) is not None:
                 if self._flush_timer.is_set or self._flush_timer.set(self._interval):
-                    if is_due:
+                    if is_full:
                         self._flush_without_waiting()
                     return
                 entries = []  # No thread can start, so this call writes the batch.
@@ -99,7 +114,10 @@ class Writer:
         self._with_mutex(self._run, work)
 
     def close(self, *, publish: bool = False) -> None:
-        """Write what waits, warn of what is left, and close the files. Writing may continue afterwards."""
+        """Write what waits, warn of what is left, and close the files. Writing may continue afterwards.
+
+        With `publish`, also rotate the open file, as a timeline does.
+        """
         self._with_mutex(self._close, publish)
 
     def _store(self, entries: list[Entry], may_defer: bool = True, timeout: float | None = None) -> None:
@@ -156,17 +174,10 @@ class Writer:
                 self._after_write()
 
     def _with_mutex(self, step: Callable[[T], None], argument: T) -> None:
-        thread = get_ident()
-        if thread in _writing:  # A signal handler flushes, which the interrupted call will do.
-            return
-        try:
-            _writing.add(thread)
-            self._wait_for_mutex(step, argument)
-        finally:
-            _writing.discard(thread)
+        _as_writer(lambda: self._wait_for_mutex(step, argument))
 
     def _wait_for_mutex(self, step: Callable[[T], None], argument: T) -> None:
-        """Run the step after the other threads. Their waits for the lock count against its timeout."""
+        """Run the step after the other threads. The time that they wait for the lock is part of its timeout."""
         if self._mutex.locked() and sys.is_finalizing():  # A daemon thread has it, and will never run.
             for entry in self._unstored + (argument if isinstance(argument, list) else []):
                 self._backlog.write_ahead(entry, is_reentrant=True)
@@ -181,7 +192,7 @@ class Writer:
             waits.leave_queue()
 
     def _count_time(self, began: float) -> None:
-        """Name `flush_interval` once writes to a network mount have taken a noticeable share of the time."""
+        """Suggest `flush_interval` once writes to a network mount have taken a noticeable share of the time."""
         now = time.monotonic()
         self._spent += now - began
         share = self._spent / (now - self._started)
@@ -208,7 +219,9 @@ class Writer:
             is_first, self._cleaned_after = self._cleaned_after < 0, log.rotations_tried
             if is_first or self._options.compresses_or_prunes:
                 self._cleaner.start()
-        if max_age and not self._age_timer.is_set:  # Also with no open file: a writer may begin one, and die.
+        if (
+            max_age and not self._age_timer.is_set
+        ):  # Another writer may begin a file, and die before it is old.
             self._age_timer.set(max(max_age - log.age, 0.01))
 
     def _rotate_if_old(self) -> None:
@@ -232,7 +245,7 @@ class Writer:
         short_wait = min(self._options.lock_timeout, _LAST_WAIT_SECONDS)
         has_work = backlog.begin_closing()
         if self._unstored or backlog.is_waiting:
-            self._store_waiting(short_wait if log.locks.waits.has_timed_out else None)
+            self._store_waiting(short_wait if log.locks.has_timed_out else None)
         elif has_work:
             with suppress(OSError, ValueError):  # No record of ours waits.
                 log.append([], backlog, timeout=short_wait)
@@ -250,7 +263,7 @@ class Writer:
         self._flush_timer.cancel()
         self._age_timer.cancel()
         backlog.close()
-        if backlog.pending and self._interval:  # Another thread has just relied on the timer.
+        if backlog.pending and self._interval:  # Another thread has logged since the flush above.
             self._flush_timer.set(self._interval)
         with suppress(OSError):
             log.close()

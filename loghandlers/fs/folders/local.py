@@ -207,12 +207,9 @@ class Folder:
 
     # Locking
 
-    def lock(self, fd: int) -> None:
-        """Take the kernel's exclusive lock on an open file. Raises BlockingIOError if another has it."""
-        locks.lock(fd)
-
-    def unlock(self, fd: int) -> None:
-        locks.unlock(fd)
+    # These take and release the kernel's exclusive lock. `lock` raises BlockingIOError if another has it.
+    lock = staticmethod(locks.lock)
+    unlock = staticmethod(locks.unlock)
 
     def is_locked(self, path: str) -> bool:
         """Whether a process is seen to hold the kernel's lock on this file."""
@@ -238,7 +235,8 @@ class ExportedFolder(Folder):
     So a local process takes both.
     """
 
-    def lock(self, fd: int) -> None:
+    @staticmethod
+    def lock(fd: int) -> None:
         locks.lock(fd)
         try:
             locks.share_range(fd, start=0)
@@ -246,6 +244,7 @@ class ExportedFolder(Folder):
             locks.unlock(fd)
             raise
 
-    def unlock(self, fd: int) -> None:
+    @staticmethod
+    def unlock(fd: int) -> None:
         locks.release_range(fd, start=0)
         locks.unlock(fd)

@@ -61,8 +61,8 @@ class _DataFile(_DirectFile):
     def _open_for_writing(self) -> Descriptor:
         if self._writable is None:
             caches.drop_pages(self.fd)
-            file = Descriptor(self._path, os.O_WRONLY | _DIRECT)
-            if os.fstat(file.fd).st_ino != self.inode:
+            file = KeptDescriptor(self._path, os.O_WRONLY | _DIRECT)
+            if file.inode != self.inode:
                 raise OSError(errno.ESTALE, "another program has just replaced it", self._path)
             self._writable = file
         return self._writable

@@ -102,9 +102,10 @@ class SMBFolder(SharedFolder):
     def create(self, path: str, permissions: Permissions) -> KeptDescriptor:
         return self._forbid_reuse(super().create(path, permissions))
 
-    def lock(self, fd: int) -> None:
+    @staticmethod
+    def lock(fd: int) -> None:
         try:
-            super().lock(fd)
+            locks.lock(fd)
         except PermissionError:  # This is how the client says that another process has the lock.
             raise BlockingIOError(errno.EAGAIN, "the lock is taken") from None
 

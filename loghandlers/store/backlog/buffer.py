@@ -7,6 +7,7 @@ import traceback
 
 from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Entry
+from loghandlers.fs import files
 from loghandlers.store.backlog.memory import MemoryBuffer
 from loghandlers.store.backlog.own import batches_for
 from loghandlers.store.backlog.replay import Replayer
@@ -50,7 +51,7 @@ class Backlog:
         return sum(len(batch.records) for batch in self._own.batches) + len(self._memory.entries)
 
     def write_ahead(self, entry: Entry, is_reentrant: bool = False) -> bool | None:
-        """Put the entry in the batch. Return whether a replay is now due, or None if that failed."""
+        """Put the entry in the batch. Return whether that is now full, or None if it cannot take the entry."""
         if self._memory.entries:
             return None
         try:
@@ -144,11 +145,11 @@ class Backlog:
                 self._memory.prepend([entry for entry, _ in batch.records])
                 batch.cut_at(batch.spilled_until)
             own.leave(batch)
-            if batch.spilled_until and own.is_waiting:
-                self._warn_once(
-                    f"records are left in the spill {self._folder}. The next write replays them, and so "
-                    f"does: loghandlers check --repair {shlex.quote(log.paths.data)}"
-                )
+        if own.left and own.is_waiting and log.stats.spilled:
+            self._warn_once(
+                f"records are left in the spill {self._folder}. The next write replays them, and so does: "
+                f"loghandlers check --repair {shlex.quote(log.paths.data)}"
+            )
         if self._memory.entries:
             self._memory.rescue(log.paths, log.format)
 
@@ -169,3 +170,10 @@ class Backlog:
             if count := batch.spill(sync=self._log.options.fsync):
                 self._log.stats.spilled += count
                 self._own.request_replay(batch, has_ended=False)
+            if not batch.has_ended():
+                continue
+            if batch.size > batch.header_size:
+                self._own.leave(batch)
+            else:
+                self._own.release(batch)
+                files.discard(batch.name.path)

@@ -45,9 +45,13 @@ class Copier:
             reader = BatchReader(stream_of(content), path, position, log.format.name, grows=grows)
             header = reader.header or {"format": log.format.name, "settings": log.format.settings}
             if header["format"] != log.format.name:
+                if (
+                    content.size <= reader.position
+                ):  # It is from an earlier log at this path, and all written.
+                    return True
                 problem = f"it holds {header['format']} records; give each kind of handler a file of its own"
                 raise LogFileError(problem, path)
-            with self.format_for(header["settings"]):
+            with self._format_for(header["settings"]):
                 while entries := reader.read(_PROBE_BYTES if self._has_failed else CHUNK_BYTES):
                     self._has_failed = True
                     log.transfer(
@@ -63,7 +67,7 @@ class Copier:
         return not (reader.damaged and grows)
 
     @contextmanager
-    def format_for(self, settings: dict[str, Any]) -> Iterator[None]:
+    def _format_for(self, settings: dict[str, Any]) -> Iterator[None]:
         """Write with a format that drops nothing from a writer with these settings."""
         log = self._log
         try:

@@ -25,17 +25,27 @@ from loghandlers.store.options import StoreOptions
 from loghandlers.store.paths import LogPaths, batches_beside
 from loghandlers.store.progress import Progress, identify, read_progress
 
-MOST_SECONDS = 60.0  # A batch that holds no lock ends after this long, well before others call it stale.
+MOST_SECONDS = 60.0  # The longest `flush_interval`.
 MOST_BYTES = 4 << 20
 ENDED = ".ended"  # The suffix of a request for a replay, if the batch takes no more records.
 _DUE_RECORDS, _DUE_BYTES = 4096, 1 << 20
 _IN_PLACE_SECONDS = 0.001
+_IDLE_SECONDS = 120.0  # A batch ends after so long without a record, well before others call it stale.
+_IMPORTED_AT = time.time_ns()
 
 
 class Batch:
     """One batch file, and a copy of its newest records with the offset at which each ends."""
 
-    def __init__(self, name: BatchName, log_id: str, file: KeptDescriptor, size: int, disk: Folder) -> None:
+    def __init__(
+        self,
+        name: BatchName,
+        log_id: str,
+        file: KeptDescriptor,
+        size: int,
+        disk: Folder,
+        permissions: Permissions,
+    ) -> None:
         self.name = name
         self.log_id = log_id
         self.file = file
@@ -43,12 +53,15 @@ class Batch:
         self.began = os.fstat(file.fd).st_mtime
         self.mutex = threading.Lock()
         self.is_open = True  # It takes more records.
-        self.size = size
+        self.permissions = permissions
+        self.size = self.header_size = size
         self.records: list[tuple[Entry, int]] = []
         self.spilled_until = 0  # The records before this offset are only in the file.
         self._due_size, self._due_count = size + _DUE_BYTES, _DUE_RECORDS
-        self._ends_at = math.inf if self._hold_lock() else time.monotonic() + MOST_SECONDS
-        self._check_at = self._ends_at if disk.is_shared else 0.0
+        self._ends_at, self._check_at = time.monotonic() + _IDLE_SECONDS, 0.0
+        if disk.flock_holds and os.name == "posix":  # On Windows the lock would keep readers out.
+            with suppress(OSError):
+                disk.lock(file.fd)  # Every host can now see that its writer lives, whatever the clocks say.
 
     def append(self, line: bytes, entry: Entry) -> bool | None:
         """Store one record, or return None if the batch has ended. Return whether a replay is now due."""
@@ -77,6 +90,10 @@ class Batch:
         with self._between_appends():
             self.is_open = False
 
+    def has_ended(self) -> bool:
+        with self._between_appends():
+            return not self.is_open
+
     def waiting(self) -> tuple[int, list[tuple[Entry, int]]]:
         """Return `spilled_until` and a copy of `records`, which agree with each other."""
         with self._between_appends():
@@ -99,7 +116,7 @@ class Batch:
             self.file.sync() if sync else self.file.flush()
             count = len(self.records)
             self.spilled_until, self.records, self.is_open = self.size, [], was_open
-            self._check_at = self._ends_at if self.disk.is_shared else 0.0
+            self._check_at = 0.0
             return count
 
     def cut_at(self, end: int) -> None:
@@ -117,17 +134,16 @@ class Batch:
         return nullcontext() if self.mutex.locked() and sys.is_finalizing() else self.mutex
 
     def _lasts(self) -> bool:
+        """Whether the batch may take another record. A check of its path would make a network mount wait."""
         now = time.monotonic()
-        self._check_at = min(now + _IN_PLACE_SECONDS, self._ends_at)
-        return now < self._ends_at and self.file.is_same_as(self.disk.cached_stat(self.name.path))
-
-    def _hold_lock(self) -> bool:
-        """Lock the file, so that every host can see that its writer lives."""
-        if self.disk.flock_holds and os.name == "posix":  # On Windows the lock would keep readers out.
-            with suppress(OSError):
-                self.disk.lock(self.file.fd)
-                return True
-        return False
+        was_idle, self._ends_at, self._check_at = (
+            now > self._ends_at,
+            now + _IDLE_SECONDS,
+            now + _IN_PLACE_SECONDS,
+        )
+        if self.disk.is_shared:
+            return not was_idle and self.file.is_ours()
+        return not was_idle and self.file.is_same_as(self.disk.cached_stat(self.name.path))
 
 
 class OwnBatches:
@@ -139,6 +155,7 @@ class OwnBatches:
     def __init__(self, paths: LogPaths, format: Format, options: StoreOptions) -> None:
         self.format = format
         self.spill_folder = paths.spills(options.spill_folder)
+        self.left: set[str] = set()  # The names of our batches that have ended, and wait for any writer.
         self.is_waiting = False  # Whether they may have records that the log lacks.
         self._paths = paths.for_another_thread()
         self._options = options
@@ -149,7 +166,6 @@ class OwnBatches:
         self._beginning = threading.RLock()
         self._newest: Batch | None = None
         self._batches: list[Batch] = []
-        self._left: set[str] = set()
 
     @property
     def batches(self) -> list[Batch]:
@@ -173,7 +189,10 @@ class OwnBatches:
 
     def answers_for(self, batch: BatchName) -> bool:
         """Whether the batch is ours, perhaps begun just now, and has not been left to the next writer."""
-        return self.wrote(batch) and batch.name not in self._left
+        return self.wrote(batch) and batch.name not in self.left
+
+    def is_newest(self, batch: Batch) -> bool:
+        return batch is self._newest
 
     def holds(self, entry: Entry) -> bool:
         return any(held is entry for batch in self._batches[:] for held, _ in batch.records[:])
@@ -195,18 +214,18 @@ class OwnBatches:
 
     def leave(self, batch: Batch) -> None:
         """Release a batch that has ended, and ask the next writer to replay and delete it."""
-        self._left.add(batch.name.name)
+        self.left.add(batch.name.name)
         self.release(batch)
         self.request_replay(batch, has_ended=True)
 
-    def share_with(self, format: Format) -> None:
-        """Take the records of one more handler."""
-        if (wider := self.format.for_records_of(format.settings)) is not self.format:
-            self.format, self._newest = wider, None
+    def suits(self, format: Format) -> bool:
+        """Whether a replay with either format would treat the other's records as their own writer does."""
+        ours = self.format
+        return ours.for_records_of(format.settings) is ours and format.for_records_of(ours.settings) is format
 
     def _follow(self, ended: Batch | None) -> Batch:
         """Begin a new batch, unless another thread has just done that."""
-        with self._beginning:
+        with nullcontext() if sys.is_finalizing() else self._beginning:  # No other thread runs at exit.
             while self._newest is None or self._newest is ended:
                 self._count += 1
                 number = self._count
@@ -250,7 +269,7 @@ class OwnBatches:
                     permissions.make_folder(
                         self.spill_folder
                     )  # This makes other writers look at the batches.
-                batch = Batch(name, progress.log_id, file, len(header), disk)
+                batch = Batch(name, progress.log_id, file, len(header), disk, permissions)
         finally:
             if batch is None:
                 files.close_quietly(file)
@@ -276,10 +295,17 @@ _by_log: "weakref.WeakValueDictionary[tuple[object, ...], OwnBatches]" = weakref
 
 
 def batches_for(paths: LogPaths, format: Format, options: StoreOptions) -> OwnBatches:
-    key = os.getpid(), paths.data, paths.spills(options.spill_folder), format.name
-    batches = _by_log.setdefault(key, OwnBatches(paths, format, options))
-    batches.share_with(format)
+    """Return this process's batches for a log, which another handler may have begun."""
+    new, number = OwnBatches(paths, format, options), 0
+    key = os.getpid(), paths.data, new.spill_folder, format.name
+    while not (batches := _by_log.setdefault((*key, number), new)).suits(format):
+        number += 1
     return batches
+
+
+def is_from_a_predecessor(batch: BatchName) -> bool:
+    """Whether an earlier program with our process id wrote the batch, as before an `exec`."""
+    return batch.owner == processes.tag() and int(batch.writer.partition("-")[0]) < _IMPORTED_AT
 
 
 def close_inherited() -> None:

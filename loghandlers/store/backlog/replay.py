@@ -17,7 +17,7 @@ from loghandlers.formats.base import lines_backwards
 from loghandlers.fs import files, processes
 from loghandlers.store.backlog import format1
 from loghandlers.store.backlog.copying import Copier
-from loghandlers.store.backlog.own import ENDED, MOST_BYTES, Batch, OwnBatches
+from loghandlers.store.backlog.own import ENDED, MOST_BYTES, Batch, OwnBatches, is_from_a_predecessor
 from loghandlers.store.batch_files import BatchName, list_batches
 from loghandlers.store.checkpoints import Checkpoint, Ledger
 from loghandlers.store.paths import batches_beside
@@ -53,15 +53,19 @@ class Replayer:
         folders = log.spill_folders() if log.has_spills else []
         format1.replay(log, self._copier, folders)
         requests = self._requests(folders)
-        should_look = is_last or log.has_spills or self.should_look()
+        left = set(self._own.left if self._own else ())
+        should_look = is_last or log.has_spills or bool(left) or self.should_look()
         listed = (
             list_batches(log.paths.folder, map(batches_beside, log.spill_folders())) if should_look else []
         )
         try:
-            if own or listed:
-                log.progress.catch_up()
+            if (own or listed) and not self._catch_up(has_own=bool(own or left)):
+                listed = []
             if should_look:
-                self._look(listed, requests, self._quiet_since(own, is_last))
+                asked = {*map(os.path.basename, requests), *(name + ENDED for name in left)}
+                self._look(listed, requests, asked, self._quiet_since(own, is_last))
+            if self._own:
+                self._own.left -= left
             for batch in own:
                 self._replay_own(batch, ends=is_last or not log.options.flush_interval)
         finally:
@@ -70,12 +74,26 @@ class Replayer:
             with suppress(OSError):
                 os.rmdir(folder)
 
+    def _catch_up(self, has_own: bool) -> bool:
+        """Read the progress file. Return False if it is another user's, which must not stop our records."""
+        try:
+            self._log.progress.catch_up()
+        except PermissionError:
+            if has_own:
+                raise
+            self._copier.warn_of_other_user(self._log.paths.batches)
+            return False
+        return True
+
     def _replay_own(self, batch: Batch, ends: bool) -> None:
         """Transfer one of our batches, but for what another process has copied from its file."""
         log, name = self._log, batch.name
         assert self._own is not None
         is_of_this_log = batch.log_id == log.progress.known.log_id
-        if has_ended := ends or not (batch.is_open and is_of_this_log) or batch.size > MOST_BYTES:
+        is_outdated = not (
+            is_of_this_log and self._own.is_newest(batch) and batch.permissions == log.permissions
+        )
+        if has_ended := ends or is_outdated or batch.size > MOST_BYTES or batch.has_ended():
             batch.end()
         if not is_of_this_log and batch.has_moved():
             self._own.release(batch)
@@ -87,19 +105,23 @@ class Replayer:
             return
         spilled_until, records = batch.waiting()
         if self._position(name) < spilled_until:
-            with suppress(FileNotFoundError):  # Somebody has thrown these records away.
+            try:
                 self._copier.copy(name.name, name.path, log.progress, ours=True, until=spilled_until)
+            except FileNotFoundError as error:
+                if error.filename != name.path:  # Otherwise somebody has thrown these records away.
+                    raise
         if waiting := records[bisect_right(records, self._position(name), key=itemgetter(1)) :]:
             entries = [entry for entry, _ in waiting]
-            with self._copier.format_for(self._own.format.settings):
-                log.transfer(name.name, entries, waiting[-1][1], refuse=log.drop, ledger=log.progress)
+            log.transfer(name.name, entries, waiting[-1][1], refuse=log.drop, ledger=log.progress)
         batch.forget(self._position(name))
         if has_ended:
             log.progress.finish(name.name)
             self._own.release(batch)
             files.discard(name.path)
 
-    def _look(self, listed: list[BatchName], requests: list[str], quiet_since: float) -> None:
+    def _look(
+        self, listed: list[BatchName], requests: list[str], asked: set[str], quiet_since: float
+    ) -> None:
         """Replay other writers' batches that are due, each writer's in their order.
 
         A batch from another host is due too if it has not changed after `quiet_since`.
@@ -107,11 +129,12 @@ class Replayer:
         now, earlier = time.monotonic(), self._standing
         self._standing, self._neighbours = {}, set()
         others = [batch for batch in listed if not (self._own and self._own.answers_for(batch))]
-        asked = set(map(os.path.basename, requests))
+        complete: list[BatchName] = []
         for _, group in groupby(others, attrgetter("writer")):
             batches = list(group)
             owner = batches[0].owner
-            is_dead, is_here = processes.is_known_dead(owner), processes.is_here(owner)
+            is_dead = processes.is_known_dead(owner) or is_from_a_predecessor(batches[0])
+            is_here = processes.is_here(owner)
             is_due = is_dead or self._own is None
             for batch in batches:
                 position, since = earlier.get(batch.name, (None, now))
@@ -123,12 +146,13 @@ class Replayer:
                 changed_before = math.inf if is_due else -math.inf if is_here else quiet_since
                 if not self._replay_other(batch, is_dead or batch.name + ENDED in asked, changed_before):
                     break
+                complete.append(batch)
             if is_here and not is_dead:
                 self._neighbours.add(int(owner.partition("-")[2]))
         self._look_at = now + _LOOK_SECONDS
         for path in requests:
             files.discard(path)
-        for batch in others:
+        for batch in complete:
             if batch.name in asked:  # Its writer may have added records, and found its request still there.
                 self._replay_other(batch, False, math.inf)
 

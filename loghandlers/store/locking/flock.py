@@ -38,7 +38,7 @@ class Flock:
 
     def try_acquire(self, may_repeat: bool = True) -> bool:
         file = self.file
-        if file is None or file.fd < 0:
+        if file is None or not file.is_ours():  # The program may have closed it.
             file = self._open()
         self._may_hold = True
         try:

@@ -37,7 +37,7 @@ class Locks:
         self._is_shared = paths.folder.is_shared
         self._options = options
         self._format = format
-        self._has_joined = options.lock == "both"  # Settings are noted once, or writers would take turns.
+        self._has_joined = options.is_operation  # Settings are noted once, or writers would take turns.
         self._flock_works = True
         self._note_stamp: object = None
         self._checked_at = 0.0
@@ -48,7 +48,10 @@ class Locks:
         self.markers: list[SoftLock] = []
         self.can_be_lost = self._is_shared  # Whether a lock can be taken from a process that lives.
         self.note = NO_NOTE
-        self.waits = Waits(options.lock_timeout, local=not self._is_shared)
+        self.waits = Waits(local=not self._is_shared)
+        self.has_timed_out = False
+        self._timeout: float | None = None  # These two describe the last call of `acquire`.
+        self._waited_before = 0.0
 
     @property
     def folders(self) -> set[str]:
@@ -61,8 +64,12 @@ class Locks:
         return self.note.has_nfs_client or self._folder.has_late_writes
 
     def acquire(self, timeout: float | None = None) -> None:
-        """Take every lock, or raise LockTimeout. The caller must `release`, also after an exception."""
-        self.waits.begin(timeout)
+        """Take every lock, or raise LockTimeout. The caller must `release`, also after an exception.
+
+        By default it waits for `lock_timeout`, but after a timeout it only tries, until the lock has come again.
+        So a stopped holder costs one wait, and not one for each record.
+        """
+        self._timeout, self._waited_before = timeout, self.waits.total
         self._take_all()
 
     def release(self) -> None:
@@ -70,13 +77,6 @@ class Locks:
             self._folder.end_turn()
         for lock in self._last_first:
             lock.release()
-
-    def are_ours(self) -> bool:
-        """Return False if the program has closed the descriptor of a lock file."""
-        for lock in self._flocks:  # noqa: SIM110 (each write comes here, and `all` is slow)
-            if lock.file and not lock.file.is_ours():
-                return False
-        return True
 
     def are_current(self) -> bool:
         """Whether the held locks are those that a new writer would take: no lock file or note has changed."""
@@ -154,10 +154,9 @@ class Locks:
                 self._warn_of_options()  # Only now is it known whether flock works.
                 return
             for lock in self._members:
-                if not lock.try_acquire() and not self.waits.poll(lock.try_acquire):
-                    raise self._timed_out(lock)
-            if self.waits.has_timed_out:
-                self.waits.succeed()
+                if not lock.try_acquire():
+                    self._wait_for(lock)
+            self.has_timed_out = False
             if self._is_shared:
                 self._checked_at = time.monotonic()
                 self._folder.begin_turn()
@@ -165,19 +164,22 @@ class Locks:
             self._give_up_flock(error)
             self._take_all()
 
-    def _timed_out(self, lock: Flock | SoftLock) -> LockTimeout:
-        error = LockTimeout(
-            f"{lock.holder()} has held the lock {lock.path} for over {self.waits.allowed:g} s"
-        )
-        self.waits.fail()
+    def _wait_for(self, lock: Flock | SoftLock) -> None:
+        timeout = self._timeout
+        if timeout is None:
+            timeout = 0.0 if self.has_timed_out else self._options.lock_timeout
+        if self.waits.poll(lock.try_acquire, timeout, self._waited_before):
+            return
+        self.has_timed_out |= self._timeout is None
+        error = LockTimeout(f"{lock.holder()} has held the lock {lock.path} for over {timeout:g} s")
         if not lock.is_current():
             lock.close()
-        return error
+        raise error
 
     def _join(self) -> None:
         """Read the note, add this writer to it, and choose the locks."""
         permissions = self._paths.permissions(self._options.permissions)
-        is_operation = self._options.lock == "both"
+        is_operation = self._options.is_operation
         if is_operation and not (self._read_note().locks and self._folder.flock_is_local):
             self._choose(self.note.locks | _BESIDE)
             return
@@ -206,7 +208,7 @@ class Locks:
             time.sleep(0 if flock_reaches_them else 2 * NOTE_TRUST_SECONDS)
 
     def _warn_of_options(self) -> None:
-        if self._options.lock == "both":
+        if self._options.is_operation:
             return
         if len({lock.kind for lock in self._members}) > 1:
             self._format.reporter.warn_once(

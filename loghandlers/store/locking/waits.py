@@ -15,21 +15,12 @@ _jitter = random.SystemRandom()  # It leaves the program's seeded generator alon
 class Waits:
     """Counts the time spent waiting. It counts against each call under way, whichever thread waited."""
 
-    def __init__(self, timeout: float, *, local: bool) -> None:
+    def __init__(self, *, local: bool) -> None:
         self.total = 0.0  # The seconds spent waiting so far.
-        self.has_timed_out = False  # While this is set, a stopped holder costs later calls no wait.
-        self._timeout = self._allowed = timeout
-        self._is_usual = True
-        self._total_at_start = 0.0  # The value of `total` when the current write began.
         self._queued: dict[
             int, float
         ] = {}  # For each waiting thread, the value of `total` when its call began.
         self._local = local
-
-    @property
-    def allowed(self) -> float:
-        """The seconds that the current write may wait."""
-        return 0.0 if self.has_timed_out and self._is_usual else self._allowed
 
     def join_queue(self) -> None:
         """Say that this thread's call waits for other threads."""
@@ -38,25 +29,14 @@ class Waits:
     def leave_queue(self) -> None:
         self._queued.pop(get_ident(), None)
 
-    def begin(self, timeout: float | None) -> None:
-        """Begin a write, which may wait for `timeout` seconds, or by default for `lock_timeout`."""
-        self._total_at_start, self._is_usual = self.total, timeout is None
-        self._allowed = self._timeout if timeout is None else timeout
-
-    def succeed(self) -> None:
-        self.has_timed_out = False
-
-    def fail(self) -> None:
-        self.has_timed_out |= self._is_usual
-
-    def poll(self, try_acquire: Callable[[], bool]) -> bool:
-        """Try until the lock comes, or time is up. A blocking `flock` would take no timeout."""
-        for _ in range(_QUICK_TRIES if self._local and self.allowed else 0):
+    def poll(self, try_acquire: Callable[[], bool], timeout: float, total_at_start: float) -> bool:
+        """Try until the lock comes, or a call has waited for `timeout`. A blocking `flock` takes no timeout."""
+        for _ in range(_QUICK_TRIES if self._local and timeout else 0):
             if try_acquire():
                 return True
         began = time.monotonic() - self.total
         pause, longest = _FIRST_PAUSE, 0.004 if self._local else 0.02
-        limit = min(self._queued.copy().values(), default=self._total_at_start) + self.allowed
+        limit = min(self._queued.copy().values(), default=total_at_start) + timeout
         yields = _YIELDS if self._local else 0
         while self.total < limit:
             if yields:

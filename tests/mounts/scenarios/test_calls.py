@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.on("nfs4.2"), pytest.mark.only_on("nfs4.2")]
 @pytest.mark.parametrize(("nodes", "most"), [("a", 8), ("ab", 10)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_calls_of_a_record(cluster, kind, nodes, most):
-    """After another node's write come two more: to read the state, and to renew the cache of plain readers."""
+    """After another node's write, one more reads the state, and one renews the cache of plain readers."""
     calls = calls_per_record(cluster, partial(shared_handler, kind), nodes, 40)
     cluster.assert_rows(kind, **dict.fromkeys(nodes, WARM_UP + 40))
     for name in BY_THE_CLOCK:
