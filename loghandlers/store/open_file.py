@@ -34,7 +34,6 @@ class OpenFile:
     def __init__(self, paths: LogPaths, format: Format, options: StoreOptions, locks: Locks) -> None:
         self._paths = paths
         self._folder = paths.folder
-        self._is_shared = paths.folder.is_shared
         self._format = format
         self._permissions = options.permissions
         self._fsync = options.fsync
@@ -159,11 +158,10 @@ class OpenFile:
     def is_current(self) -> bool:
         """Follow what other writers have appended. Return False if the log needs a `recover`."""
         file, state_file, now = self._data, self._state_file, time.monotonic()
-        # The program may have closed the descriptors. For the data file, the read below shows that.
-        if not (self.is_known and file and state_file and state_file.is_ours()):
+        if not (self.is_known and file and state_file):
             return False
         try:
-            if now < self._alone_until and self._ends_as_described(file):
+            if now < self._alone_until and self.state.agrees_with(file, self._appends, may_open=True):
                 self._alone_until = now + _ALONE_SECONDS
                 return True
             size = self.state.size
@@ -171,7 +169,11 @@ class OpenFile:
             self.state = latest = state.read(state_file, self._paths.state)
             self._alone_until = now + _ALONE_SECONDS if latest.size == size else 0.0
             file.refresh()
-            return latest.token == self._token and not latest.intent and self._ends_as_described(file)
+            return (
+                latest.token == self._token
+                and not latest.intent
+                and latest.agrees_with(file, self._appends, may_open=True)
+            )
         except OSError:
             return False
 
@@ -282,6 +284,10 @@ class OpenFile:
             self.permissions.apply(self._paths.state)  # The next data file takes its mode from there.
         self._close_data()
 
+    def owns_descriptors(self) -> bool:
+        """Return False if the program has closed the state file. `is_current` checks the data file."""
+        return self._state_file is None or self._state_file.is_ours()
+
     def rest(self) -> None:
         """Close what must not stay open without the lock."""
         if not self._folder.keeps_files_open:
@@ -300,10 +306,6 @@ class OpenFile:
     def _close_state(self) -> None:
         file, self._state_file = self._state_file, None
         files.close_quietly(file)
-
-    def _ends_as_described(self, file: KeptDescriptor) -> bool:
-        size = file.size_on_opening() if self._is_shared else None
-        return self.state.agrees_with(file, self._appends) if size is None else size == self.state.size
 
     def _agrees_with_state(self) -> bool:
         return self._data is not None and self.state.agrees_with(self._data, self._appends)

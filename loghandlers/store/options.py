@@ -23,6 +23,8 @@ class Rotated(Protocol):
 class Rotation(Protocol):
     """Decides when a log is rotated, and how. Its methods are called under the lock."""
 
+    has_rule: bool  # Whether `is_due` can ever be true.
+
     def is_due(self, size: int, adding: int, opened: float, latest: int, coming: int) -> bool:
         """Whether to rotate before a record of `adding` bytes. See Policy.is_due for the times.
 

@@ -15,6 +15,8 @@ To save calls, a writer trusts what it last saw within these windows, and within
 
 Window  The writer trusts that                    If that is false                           Set in
 20 ms   a folder's clock has not yet ticked       It only looks at the files too often.      watch.py
+1 ms    no folder further up has been renamed     Records go along with the moved folder.    watch.py
+1 ms    nobody has closed the state file alone    It writes to the program's descriptor.     watch.py
 1 ms    the note is unchanged (local soft lock)   It takes a newly noted lock late.          watch.py
 20 ms   its marker is still in place              Its write may overlap another.             soft.py
 10 s    its marker's time is recent enough        The marker goes stale 10 s early.          soft.py
@@ -85,7 +87,7 @@ class SharedFile:
         self._time_of = format.time_of if format.is_timed else None
         self._must_rest = paths.folder.is_shared or not paths.folder.keeps_files_open
         self._watch = NO_WATCH
-        self._folder_watch = FolderWatch(paths.folder)
+        self._folder_watch = FolderWatch(paths.folder, self.file)
 
     # These methods take the lock themselves.
 
@@ -99,11 +101,13 @@ class SharedFile:
         try:
             self.locks.acquire(timeout)
             if not (self._watch.unchanged() and self.file.is_current()):
-                self.recover(entries)
+                self.recover(entries, timeout)
             if waiting.is_due():
                 waiting.replay()
             self.stats.written += self._append(entries, self.file.write, self.drop, may_defer)
-            self._unlock()
+            if self._must_rest:
+                self.file.rest()
+            self.locks.release()
         except BaseException:
             self._abort()
             raise
@@ -160,7 +164,7 @@ class SharedFile:
         """Encode the first entries, up to one that needs a new file or a new column, or is refused.
 
         Return their bytes, if there are any, and whether the file is full. An empty file takes any one entry.
-        `latest` and `coming` are the end times of the file's events and of the next, and matter to a timeline.
+        In a timeline, `latest` is when the file's events end, and `coming` when the next one does.
         """
         file, time_of = self.file, self._time_of
         state, layout, parts = file.state, file.layout, []
@@ -171,7 +175,7 @@ class SharedFile:
                 if header := layout.rewrite(entries, NO_CONTENT):
                     layout, parts = header.layout, list(header.chunks)
                 size = sum(map(len, parts)) + len(layout.trailer)
-        count, is_full = 0, False
+        count, is_full, may_be_due = 0, False, may_rotate and self.rotation.has_rule
         for entry in entries:
             try:
                 data = plain = layout.encode(entry)
@@ -184,7 +188,7 @@ class SharedFile:
             if data is None:
                 break
             coming = time_of(entry) if time_of else 0
-            if may_rotate and self.rotation.is_due(
+            if may_be_due and self.rotation.is_due(
                 size if has_records else 0, len(data), opened, latest, coming
             ):
                 if plain is None:
@@ -213,13 +217,13 @@ class SharedFile:
         file.refresh(blank=successor)
         return file.is_empty  # A program's own hook may have left records in it.
 
-    def recover(self, coming: Sequence[Entry] = ()) -> None:
+    def recover(self, coming: Sequence[Entry] = (), timeout: float | None = None) -> None:
         """Reopen the files, finish any interrupted swap, transfer or rotation, and repair a torn tail."""
         file, locks, folder = self.file, self.locks, self.paths.folder
         self._watch = NO_WATCH
         may_watch = folder.keeps_files_open and folder.time_shows_changes
         watch = self._folder_watch.restart(locks.folders) if may_watch and not locks.markers else NO_WATCH
-        if not locks.confirm():
+        if not locks.confirm(timeout):
             watch = NO_WATCH
         self.recover_transfers()
         was_known = file.is_known
@@ -316,14 +320,14 @@ class SharedFile:
     def close(self) -> None:
         """Close all descriptors. The next write opens them again."""
         self._watch = NO_WATCH
+        self._folder_watch.close()
         self.file.invalidate()
         self.file.close()
         self.progress.close()
         self.locks.close()
 
     def _unlock(self) -> None:
-        if self._must_rest:
-            self.file.rest()
+        self.file.rest()
         self.locks.release()
 
     def _abort(self) -> None:

@@ -89,7 +89,7 @@ class Snapshot:
         return bool(self._rotated or self._held or self.open_content or self._backlog)
 
     def parts(self, *, newest_first: bool = False) -> Iterator[Part]:
-        """Yield the data files, by default oldest first. A stream is valid until the next part is asked for."""
+        """Yield the data files, by default oldest first. A stream is valid until the next is asked for."""
         items: list[tuple[str, Descriptor, int] | Backup | Content]
         items = [*self._held, *self._rotated, *filter(None, [self.open_content])]
         for item in reversed(items) if newest_first else items:

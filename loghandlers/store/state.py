@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from loghandlers.formats.base import KnownTail
 from loghandlers.fs import files
 from loghandlers.fs.files import Descriptor
+from loghandlers.fs.kept import KeptDescriptor
 from loghandlers.fs.streams import Content
 
 HOLE = bytes(4)  # A write at an offset leaves a hole before it, if the file has just been emptied.
@@ -53,16 +54,19 @@ class State:
         """Describe a sound file, in which no write is under way."""
         self.start, self.end, self.size, self.head, self.tail, self.intent = end, end, size, b"", tail, b""
 
-    def agrees_with(self, file: Descriptor, is_appended_to: bool) -> bool:
+    def agrees_with(self, file: KeptDescriptor, is_appended_to: bool, may_open: bool = False) -> bool:
         """Whether the file has the size and the last bytes that this state says, and no hole before them.
 
         One read shows all that, unless the last write was long. A write under O_APPEND leaves no hole.
+        With `may_open`, the size alone counts where opening the file for writing shows that for free.
         """
         if not (tail := self.tail):
             return False
         at = self.size - len(tail)
         if is_appended_to:
             return file.read(EDGE + 1, at) == tail
+        if may_open and (size := file.size_on_opening()) is not None:
+            return size == self.size
         before = self.start - EDGE
         if not 0 <= before > at - _MOST_READ_BACK:
             return file.read(EDGE + 1, at) == tail and file.read(len(HOLE), 0) != HOLE

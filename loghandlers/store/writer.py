@@ -39,7 +39,7 @@ def forget_threads() -> None:
 
 
 def _as_writer(step: Callable[[], None]) -> None:
-    """Run a step that takes locks. Skip it inside a signal handler, whose interrupted call has those locks."""
+    """Run a step that takes locks, unless this is a signal handler whose interrupted call has them."""
     thread = get_ident()
     if thread not in _writing:
         try:
@@ -52,8 +52,8 @@ def _as_writer(step: Callable[[], None]) -> None:
 class Writer:
     """Writes the entries of all of a process's threads to one log, in order.
 
-    An entry that is not yet in the log is in the backlog: in this process's batch file or, if no disk takes it,
-    in memory. It gets there because of `flush_interval`, or because a write has failed, which is called a spill.
+    An entry that is not yet in the log is in the backlog: in this process's batch file or, if no disk takes
+    it, in memory. It gets there by `flush_interval`, or after a failed write, which is called a spill.
     """
 
     def __init__(self, path: str, format: Format, options: StoreOptions, stats: Stats) -> None:
@@ -177,7 +177,7 @@ class Writer:
         _as_writer(lambda: self._wait_for_mutex(step, argument))
 
     def _wait_for_mutex(self, step: Callable[[T], None], argument: T) -> None:
-        """Run the step after the other threads. The time that they wait for the lock is part of its timeout."""
+        """Run the step after the other threads. Their time waiting for the lock is part of its timeout."""
         if self._mutex.locked() and sys.is_finalizing():  # A daemon thread has it, and will never run.
             for entry in self._unstored + (argument if isinstance(argument, list) else []):
                 self._backlog.write_ahead(entry, is_reentrant=True)
@@ -192,7 +192,7 @@ class Writer:
             waits.leave_queue()
 
     def _count_time(self, began: float) -> None:
-        """Suggest `flush_interval` once writes to a network mount have taken a noticeable share of the time."""
+        """Suggest `flush_interval` once writes to a network mount take a noticeable share of the time."""
         now = time.monotonic()
         self._spent += now - began
         share = self._spent / (now - self._started)

@@ -17,6 +17,8 @@ class Hooks(Protocol):
 
 
 class Rollover:
+    has_rule = True
+
     def __init__(self, handler: Hooks, *, has_own_rule: bool) -> None:
         self._handler = handler
         self._has_own_rule = has_own_rule  # The program's `shouldRollover` decides, before each record.

@@ -51,7 +51,7 @@ class Backlog:
         return sum(len(batch.records) for batch in self._own.batches) + len(self._memory.entries)
 
     def write_ahead(self, entry: Entry, is_reentrant: bool = False) -> bool | None:
-        """Put the entry in the batch. Return whether that is now full, or None if it cannot take the entry."""
+        """Put the entry in the batch. Return whether that is now full, or None if it refuses the entry."""
         if self._memory.entries:
             return None
         try:

@@ -178,7 +178,7 @@ class OwnBatches:
         while True:
             # The call that a signal handler has interrupted may hold the mutex.
             if batch and not (is_reentrant and batch.mutex.locked()):
-                self.is_waiting = True
+                self.is_waiting = True  # An exception may come just after the record is stored.
                 if (is_due := batch.append(line, entry)) is not None:
                     self.is_waiting = True  # Another thread may have replayed meanwhile.
                     return is_due

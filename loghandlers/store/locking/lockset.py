@@ -50,8 +50,6 @@ class Locks:
         self.note = NO_NOTE
         self.waits = Waits(local=not self._is_shared)
         self.has_timed_out = False
-        self._timeout: float | None = None  # These two describe the last call of `acquire`.
-        self._waited_before = 0.0
 
     @property
     def folders(self) -> set[str]:
@@ -66,11 +64,26 @@ class Locks:
     def acquire(self, timeout: float | None = None) -> None:
         """Take every lock, or raise LockTimeout. The caller must `release`, also after an exception.
 
-        By default it waits for `lock_timeout`, but after a timeout it only tries, until the lock has come again.
-        So a stopped holder costs one wait, and not one for each record.
+        By default it waits for `lock_timeout`. After a timeout it only tries, until the lock has come again,
+        so that a stopped holder costs one wait, and not one for each record.
         """
-        self._timeout, self._waited_before = timeout, self.waits.total
-        self._take_all()
+        waited_before = self.waits.total
+        try:
+            if not self._members:
+                self._join(timeout)
+                self.acquire(timeout)
+                self._warn_of_options()  # Only now is it known whether flock works.
+                return
+            for lock in self._members:
+                if not lock.try_acquire():
+                    self._wait_for(lock, timeout, waited_before)
+            self.has_timed_out = False
+            if self._is_shared:
+                self._checked_at = time.monotonic()
+                self._folder.begin_turn()
+        except FlockUnsupported as error:
+            self._give_up_flock(error)
+            self.acquire(timeout)
 
     def release(self) -> None:
         if self._is_shared:
@@ -82,14 +95,14 @@ class Locks:
         """Whether the held locks are those that a new writer would take: no lock file or note has changed."""
         return all(lock.is_current() for lock in self._members) and self._stamp_of_note() == self._note_stamp
 
-    def confirm(self) -> bool:
+    def confirm(self, timeout: float | None = None) -> bool:
         """Exchange the held locks until they are current. Return whether they already were."""
         for attempt in range(10):
             if self.are_current():
                 return not attempt
             self.release()
             self.close()
-            self._take_all()
+            self.acquire(timeout)
         raise OSError(errno.ENOLCK, "its lock file is deleted again and again", self._paths.data)
 
     def ensure_held(self) -> None:
@@ -146,37 +159,18 @@ class Locks:
         for lock in members:
             lock.close()
 
-    def _take_all(self) -> None:
-        try:
-            if not self._members:
-                self._join()
-                self._take_all()
-                self._warn_of_options()  # Only now is it known whether flock works.
-                return
-            for lock in self._members:
-                if not lock.try_acquire():
-                    self._wait_for(lock)
-            self.has_timed_out = False
-            if self._is_shared:
-                self._checked_at = time.monotonic()
-                self._folder.begin_turn()
-        except FlockUnsupported as error:
-            self._give_up_flock(error)
-            self._take_all()
-
-    def _wait_for(self, lock: Flock | SoftLock) -> None:
-        timeout = self._timeout
-        if timeout is None:
-            timeout = 0.0 if self.has_timed_out else self._options.lock_timeout
-        if self.waits.poll(lock.try_acquire, timeout, self._waited_before):
+    def _wait_for(self, lock: Flock | SoftLock, asked: float | None, waited_before: float) -> None:
+        usual = 0.0 if self.has_timed_out else self._options.lock_timeout
+        timeout = usual if asked is None else asked
+        if self.waits.poll(lock.try_acquire, timeout, waited_before):
             return
-        self.has_timed_out |= self._timeout is None
+        self.has_timed_out |= asked is None
         error = LockTimeout(f"{lock.holder()} has held the lock {lock.path} for over {timeout:g} s")
         if not lock.is_current():
             lock.close()
         raise error
 
-    def _join(self) -> None:
+    def _join(self, timeout: float | None) -> None:
         """Read the note, add this writer to it, and choose the locks."""
         permissions = self._paths.permissions(self._options.permissions)
         is_operation = self._options.is_operation
@@ -190,7 +184,7 @@ class Locks:
             elsewhere = {LockSpec("soft", None)} if wanted.locks - noted.locks - _BESIDE else set()
             self._choose(wanted.locks | elsewhere)
             try:
-                self._take_all()
+                self.acquire(timeout)
                 if read_note(self._paths) == noted:
                     replace_note(self._paths, wanted, permissions)
                     self._has_joined = True

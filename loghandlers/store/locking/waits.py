@@ -30,7 +30,7 @@ class Waits:
         self._queued.pop(get_ident(), None)
 
     def poll(self, try_acquire: Callable[[], bool], timeout: float, total_at_start: float) -> bool:
-        """Try until the lock comes, or a call has waited for `timeout`. A blocking `flock` takes no timeout."""
+        """Try until the lock comes, or a call has waited for `timeout`. A blocking `flock` has no limit."""
         for _ in range(_QUICK_TRIES if self._local and timeout else 0):
             if try_acquire():
                 return True

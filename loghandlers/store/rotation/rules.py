@@ -10,6 +10,7 @@ from loghandlers.store.rotation.backups import NumberedBackups, stamped_backups
 class PolicyRotation:
     def __init__(self, paths: LogPaths, options: StoreOptions) -> None:
         self._policy = options.policy
+        self.has_rule = options.policy is not None
         self._backups = (NumberedBackups if options.numbered else stamped_backups)(paths, options)
 
     def is_due(self, size: int, adding: int, opened: float, latest: int, coming: int) -> bool:
