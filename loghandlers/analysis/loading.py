@@ -18,11 +18,11 @@ from loghandlers.formats.csv import Rows
 from loghandlers.formats.numbers import TEXT_COLUMNS
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.columns import Cells, read_cells
-from loghandlers.reading.tables import Batch
+from loghandlers.reading.tables import Page
 from loghandlers.reading.types import Converter, typed_columns
 from loghandlers.store.snapshot import Snapshot
 
-_BATCHES_PER_CHUNK = 32
+_PAGES_PER_CHUNK = 32
 _THREADS = 2
 
 Item = TypeVar("Item")
@@ -55,9 +55,9 @@ def load_table(
     return _load(read, _Loader(types or {}, {*text, *TEXT_COLUMNS}, names), advance).table(logs)
 
 
-def table_of(logs: Sequence[str], batches: Iterable[tuple[int, Batch]], text: Iterable[str] = ()) -> Table:
-    """Make a table of batches that were read already. Each comes with the index of its log."""
-    cells = [Cells(log, batch) for log, batch in batches]
+def table_of(logs: Sequence[str], pages: Iterable[tuple[int, Page]], text: Iterable[str] = ()) -> Table:
+    """Make a table of pages that were read already. Each comes with the index of its log."""
+    cells = [Cells(log, page) for log, page in pages]
     return _load(lambda: cells, _Loader({}, {*text, *TEXT_COLUMNS}, {}), lambda rows: None).table(logs)
 
 
@@ -89,14 +89,14 @@ class _Loader:
     def read(self, cells: Iterable[Cells], advance: Advance) -> set[str]:
         """Read all rows, and return the columns that need their text after all."""
         start = 0
-        for group, size, columns in _in_threads(self._parse, _similar_batches(cells)):
+        for group, size, columns in _in_threads(self._parse, _similar_pages(cells)):
             self.names |= dict.fromkeys(columns)
             for name in columns.keys() - self.types:
                 self._cells[name].append((start, columns[name]))
             if self.types:
                 self._convert(group, start)
             self._chunks.append((group[0].log, size))
-            self._decimals[group[0].log] = group[0].batch.decimal
+            self._decimals[group[0].log] = group[0].page.decimal
             start += size
             advance(size)
         kinds = {name: {cells.type for _, cells in chunks} for name, chunks in self._cells.items()}
@@ -121,18 +121,18 @@ class _Loader:
         return Table(logs, log_of_row, columns, self._decimals)
 
     def _parse(self, group: list[Cells]) -> tuple[list[Cells], int, dict[str, Any]]:
-        """Return some similar batches, their number of rows, and an Arrow array for each column."""
+        """Return some similar pages, their number of rows, and an Arrow array for each column."""
         first = group[0]
         plain = [rows for cells in group if (rows := cells.plain_rows)]
         split = _split_with_arrow(plain, first.missing) if plain else None
         size, columns = split or _concatenated(group)
         for name in columns.keys() - self.types:
-            if name not in self.text_columns and not isinstance(first.batch.records, Rows):
+            if name not in self.text_columns and not isinstance(first.page.records, Rows):
                 columns[name] = typed_json(name, columns[name])
                 continue
             columns[name] = text = columns[name] if split else as_text(columns[name])
             if name not in self.text_columns:
-                columns[name] = typed_text(name, text, first.batch.decimal)
+                columns[name] = typed_text(name, text, first.page.decimal)
                 if columns[name].null_count > text.null_count:
                     self._with_words.add(name)
         return group, size, columns
@@ -140,7 +140,7 @@ class _Loader:
     def _convert(self, group: list[Cells], start: int) -> None:
         for cells in group:
             count, columns = cells.columns()
-            for name, values in typed_columns(cells.batch, columns, self.types).items():
+            for name, values in typed_columns(cells.page, columns, self.types).items():
                 self._converted[name].update(pair for pair in enumerate(values, start) if pair[1] is not None)
             start += count
 
@@ -158,25 +158,25 @@ def _in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         yield from (future.result() for future in pending)
 
 
-def _similar_batches(batches: Iterable[Cells]) -> Iterator[list[Cells]]:
-    """Group the consecutive batches that can be parsed as one."""
+def _similar_pages(pages: Iterable[Cells]) -> Iterator[list[Cells]]:
+    """Group the consecutive pages that can be parsed as one."""
 
     def key(numbered: tuple[int, Cells]) -> object:
         number, cells = numbered
-        rows = cells.batch.records
+        rows = cells.page.records
         form = (rows.names, rows.dialect, bool(cells.plain_rows)) if isinstance(rows, Rows) else number // 8
-        return number // _BATCHES_PER_CHUNK, cells.log, cells.missing, cells.batch.decimal, form
+        return number // _PAGES_PER_CHUNK, cells.log, cells.missing, cells.page.decimal, form
 
-    for _, group in groupby(enumerate(batches), key):
+    for _, group in groupby(enumerate(pages), key):
         yield [cells for _, cells in group]
 
 
-def _split_with_arrow(batches: list[Rows], missing: str) -> tuple[int, dict[str, Any]] | None:
+def _split_with_arrow(pages: list[Rows], missing: str) -> tuple[int, dict[str, Any]] | None:
     """Return the number of rows, and each column's text. None if there is a ragged or a blank row."""
     # Arrow would take a U+FEFF in the first cell for a byte-order mark, but not after an empty line.
-    data = b"".join([b"\n", *(rows.block.text.encode() for rows in batches)])
-    places = [str(place) for place in range(len(batches[0].names))]
-    delimiter, quote = batches[0].dialect.delimiter, any(rows.block.quoted for rows in batches) and '"'
+    data = b"".join([b"\n", *(rows.block.text.encode() for rows in pages)])
+    places = [str(place) for place in range(len(pages[0].names))]
+    delimiter, quote = pages[0].dialect.delimiter, any(rows.block.quoted for rows in pages) and '"'
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
@@ -196,9 +196,9 @@ def _split_with_arrow(batches: list[Rows], missing: str) -> tuple[int, dict[str,
     ]
     fullest = min(columns, key=lambda column: column.null_count)
     may_have_blank_row = fullest.null_count or pc.any(pc.starts_with(fullest, " ")).as_py()
-    if not table.num_rows or (may_have_blank_row and not all(rows.is_tidy for rows in batches)):
+    if not table.num_rows or (may_have_blank_row and not all(rows.is_tidy for rows in pages)):
         return None
-    return table.num_rows, dict(zip(batches[0].names, columns, strict=True))
+    return table.num_rows, dict(zip(pages[0].names, columns, strict=True))
 
 
 def _concatenated(group: list[Cells]) -> tuple[int, dict[str, Any]]:

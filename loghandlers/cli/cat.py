@@ -24,8 +24,8 @@ from loghandlers.reading.discover import find_logs
 from loghandlers.reading.events import events_of, read_events
 from loghandlers.reading.formats import format_of, holds_events
 from loghandlers.reading.snapshots import first_looks, snapshots_of
-from loghandlers.reading.tables import batches_of
-from loghandlers.reading.tail import count_rows, last_batches
+from loghandlers.reading.tables import pages_of
+from loghandlers.reading.tail import count_rows, last_pages
 from loghandlers.report import Reporter
 from loghandlers.store.snapshot import Snapshot
 
@@ -92,8 +92,8 @@ def _print_last(runs: RunLogs, logs: list[str], output: RowOutput, options: Read
             found = list(output.entries_of_rows(events, log, runs.run_of(log)))
         else:
             with Snapshot(log, peek=True) as snapshot:
-                batches = last_batches(snapshot, format_of(log, options), count)
-            found = [pair for batch in batches for pair in output.entries_of(batch, runs.run_of(log))]
+                pages = last_pages(snapshot, format_of(log, options), count)
+            found = [pair for page in pages for pair in output.entries_of(page, runs.run_of(log))]
         entries[:0] = [entry for entry, _ in found]
         count -= sum(rows for _, rows in found)
     if isinstance(output.format, CSVFormat):
@@ -118,8 +118,8 @@ def _entries(snapshot: Snapshot, runs: RunLogs, output: RowOutput, options: Read
         while some := list(islice(events, 1000)):
             yield from (entry for entry, _ in output.entries_of_rows(some, log, runs.run_of(log)))
     else:
-        for batch in batches_of(snapshot, format_of(log, options)):
-            yield from (entry for entry, _ in output.entries_of(batch, runs.run_of(log)))
+        for page in pages_of(snapshot, format_of(log, options)):
+            yield from (entry for entry, _ in output.entries_of(page, runs.run_of(log)))
 
 
 def _follow(paths: list[str], name: str | None, options: ReadOptions, tail: int | None) -> None:

@@ -5,7 +5,7 @@ import argparse
 from loghandlers.cli.options import add_read_options, read_options
 from loghandlers.cli.progress import progress
 from loghandlers.cli.terminal import printable
-from loghandlers.operations.merge_rows import find_sources, merge_batches
+from loghandlers.operations.merge_rows import find_sources, merge_pages
 from loghandlers.operations.merge_traces import merge_events
 from loghandlers.operations.move_rows import preview_move
 from loghandlers.reading.discover import TABLE_EXTENSIONS, find_logs
@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         if args.dry_run:
             return _preview(args)
         with progress("merging", "rows") as advance:
-            count = merge_batches(
+            count = merge_pages(
                 args.sources,
                 args.output,
                 options,

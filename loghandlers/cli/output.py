@@ -12,7 +12,7 @@ from loghandlers.formats.jsonl import JSONLinesFormat
 from loghandlers.fs.streams import NO_CONTENT
 from loghandlers.operations.targets import entries_for, entries_from_dicts
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Batch, Row
+from loghandlers.reading.tables import Page, Row
 from loghandlers.report import Reporter
 
 
@@ -50,18 +50,18 @@ class RowOutput:
             raise LogFileError(str(reason)) from None
         self._print(data or b"")
 
-    def write_rows(self, batches: Iterable[Batch], run: str | None = None) -> None:
-        for batch in batches:
-            for entry, _ in self.entries_of(batch, run):
+    def write_rows(self, pages: Iterable[Page], run: str | None = None) -> None:
+        for page in pages:
+            for entry, _ in self.entries_of(page, run):
                 self.write(entry)
 
-    def entries_of(self, batch: Batch, run: str | None) -> Iterable[tuple[Entry, int]]:
-        """Convert a batch to entries, each with its row count. With `run`, each row begins with that."""
+    def entries_of(self, page: Page, run: str | None) -> Iterable[tuple[Entry, int]]:
+        """Convert a page to entries, each with its row count. With `run`, each row begins with that."""
         if run is None:
-            return entries_for(self.format, batch)
-        records = batch.records
-        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in batch.dicts())
-        return self.entries_of_rows(list(rows), batch.path, run)
+            return entries_for(self.format, page)
+        records = page.records
+        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in page.dicts())
+        return self.entries_of_rows(list(rows), page.path, run)
 
     def entries_of_rows(self, rows: list[Row], path: str, run: str | None) -> Iterable[tuple[Entry, int]]:
         if run is not None:

@@ -12,7 +12,7 @@ from loghandlers.formats.options import ReadOptions
 from loghandlers.operations.conditions import Condition, text_of
 from loghandlers.operations.remove_rows import Where, remove_matching
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Batch, Row, batches_of, find_tables, table_snapshots
+from loghandlers.reading.tables import Page, Row, find_tables, pages_of, table_snapshots
 
 EXAMPLES = """\
 loghandlers remove results.csv --where 'return_code!=0'
@@ -41,28 +41,28 @@ def run(args: argparse.Namespace) -> int:
         _check(condition, args.path, options)
     with progress("removing", "rows") as advance:
 
-        def where(row: Row, batch: Batch) -> bool:
+        def where(row: Row, page: Page) -> bool:
             nonlocal seen
             seen += 1
             advance(1)
-            return all(condition.holds(row, batch.decimal, batch.missing) for condition in conditions)
+            return all(condition.holds(row, page.decimal, page.missing) for condition in conditions)
 
         count = (_preview if args.dry_run else remove_matching)(args.path, where, options)
     print(f"{'would remove' if args.dry_run else 'removed'} {count} of {seen} rows from {args.path}")
     return 0
 
 
-def _batches(path: str, options: ReadOptions) -> Iterator[Batch]:
+def _pages(path: str, options: ReadOptions) -> Iterator[Page]:
     for snapshot in table_snapshots(path):
         with snapshot:
-            yield from batches_of(snapshot, format_of(snapshot.paths.data, options))
+            yield from pages_of(snapshot, format_of(snapshot.paths.data, options))
 
 
 def _preview(path: str, where: Where, options: ReadOptions) -> int:
     """Print the rows that match, and return their count."""
     output, count = RowOutput(find_tables(path), None), 0
-    for batch in _batches(path, options):
-        matching = batch.without({index for index, row in batch.dicts() if not where(row, batch)})
+    for page in _pages(path, options):
+        matching = page.without({index for index, row in page.dicts() if not where(row, page)})
         output.write_rows([matching])
         count += matching.row_count()
     sys.stdout.buffer.flush()
@@ -74,8 +74,8 @@ def _check(condition: Condition, path: str, options: ReadOptions) -> None:
     column, rows, cells = condition.column, 0, 0
     numbers = texts = 0
     is_meant = condition.operator != "!=" or not condition.value or condition.number is not None
-    for batch in _batches(path, options):
-        for index, row in batch.dicts():
+    for page in _pages(path, options):
+        for index, row in page.dicts():
             rows += 1
             if column not in row:
                 continue
@@ -83,12 +83,12 @@ def _check(condition: Condition, path: str, options: ReadOptions) -> None:
             if is_meant and "," not in str(row[column]):  # only a comma can make a cell ambiguous
                 continue
             try:
-                holds = condition.holds_for(row[column], batch.decimal, batch.missing)
+                holds = condition.holds_for(row[column], page.decimal, page.missing)
             except ValueError as error:
-                raise batch.error(f"column {column!r}: {error}", index) from None
+                raise page.error(f"column {column!r}: {error}", index) from None
             if not is_meant:
                 text = text_of(row[column])
-                is_missing = text.lower() in MISSING_WORDS or text == batch.missing
+                is_missing = text.lower() in MISSING_WORDS or text == page.missing
                 is_meant = text == condition.value or not (holds or is_missing)  # some cell has the value
                 numbers += (is_number := looks_like_number(text))
                 texts += not (is_number or is_missing)

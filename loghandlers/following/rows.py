@@ -14,7 +14,7 @@ from loghandlers.formats.options import ReadOptions
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import Content, stream_of
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Batch, Reader, Row, batches_from, batches_in, open_reader, skip_rows
+from loghandlers.reading.tables import Page, Reader, Row, open_reader, pages_from, pages_in, skip_rows
 from loghandlers.reading.tail import count_rows, keep_last, last_in_part, last_in_parts
 from loghandlers.report import Reporter
 from loghandlers.store import moved
@@ -49,10 +49,10 @@ class RowFollower:
         self._size = 0
         self._edge = b""  # The bytes before the reader's offset. A rewrite in place changes them.
         self._count = 0  # So many rows were yielded from the last file.
-        self._recent: deque[Batch] = deque()  # The last of those rows.
+        self._recent: deque[Page] = deque()  # The last of those rows.
         self._has_skipped = False  # `last_rows` has passed over rows that `_count` lacks
 
-    def poll(self) -> Iterator[Batch]:
+    def poll(self) -> Iterator[Page]:
         """Yield the rows that have arrived since the last call."""
         try:
             if self._closed and (file := self._open()) and os.path.samestat(os.fstat(file.fd), self._closed):
@@ -68,7 +68,7 @@ class RowFollower:
             with self._file:
                 self._closed, self._file = os.fstat(self._file.fd), None
 
-    def _read_new(self) -> Iterator[Batch]:
+    def _read_new(self) -> Iterator[Page]:
         if self._file and self._is_intact(self._file):
             is_current = self._is_current(self._file)  # This comes first, since a replaced file is complete.
             yield from self._read_appended(self._file)
@@ -77,9 +77,9 @@ class RowFollower:
             self._read_whole.add((os.fstat(self._file.fd).st_ino, self._size))
         yield from self._reopen()
 
-    def last_rows(self, count: int) -> list[Batch]:
+    def last_rows(self, count: int) -> list[Page]:
         """Return the last rows, without reading the others. `poll` then yields what follows them."""
-        file, batches = self._open(), list[Batch]()
+        file, pages = self._open(), list[Page]()
         with Snapshot(self._path, peek=True) as snapshot:
             if file and not self._is_current(file):
                 return self.last_rows(count)
@@ -87,17 +87,17 @@ class RowFollower:
                 self._file, self._size, self._has_skipped = file, settled_size(self._paths, file), True
                 part = Part(self._path, stream_of(Content(self._size, file.read)), self._size, cut=True)
                 wanted, boundary = max(count, _RECENT_ROWS), snapshot.known.boundary
-                self._reader, batches = last_in_part(part, self._format, wanted, boundary)
+                self._reader, pages = last_in_part(part, self._format, wanted, boundary)
                 self._edge = self._edge_of(file)
-                for batch in batches:
-                    self._remember(batch)
+                for page in pages:
+                    self._remember(page)
             for part in snapshot.parts():
                 if _is_rotated(part, snapshot):
                     self._rotated.add(_stable_key(part))
                     self._note_as_read(part)
             rotated = (part for part in snapshot.parts(newest_first=True) if _is_rotated(part, snapshot))
-            older = last_in_parts(snapshot, rotated, self._format, max(count - count_rows(batches), 0))
-        return keep_last(older + batches, count)
+            older = last_in_parts(snapshot, rotated, self._format, max(count - count_rows(pages), 0))
+        return keep_last(older + pages, count)
 
     def _open(self) -> Descriptor | None:
         try:
@@ -105,12 +105,12 @@ class RowFollower:
         except FileNotFoundError:
             return None
 
-    def _reopen(self) -> Iterator[Batch]:
+    def _reopen(self) -> Iterator[Page]:
         if self._has_skipped and self._file and self._reader:
             size = self._reader.offset
             read = Part(self._path, stream_of(Content(size, self._file.read)), size, cut=True)
             with suppress(LogFileError):  # rewritten in place
-                self._count = max(self._count, count_rows(batches_in(read, self._format)))
+                self._count = max(self._count, count_rows(pages_in(read, self._format)))
         elif self._has_skipped:
             self._count = sys.maxsize  # unknown, so the whole file is searched for the recent rows
         self._file, self._reader, self._has_skipped = None, None, False
@@ -124,7 +124,7 @@ class RowFollower:
             self._file, self._size = file, 0
             yield from self._read_appended(file)
 
-    def _read_rotated(self, snapshot: Snapshot) -> Iterator[Batch]:
+    def _read_rotated(self, snapshot: Snapshot) -> Iterator[Page]:
         rotated = set()
         for part in snapshot.parts():
             if _is_rotated(part, snapshot):
@@ -132,14 +132,14 @@ class RowFollower:
                 self._note_as_read(part)
                 if name not in self._rotated:
                     skip = self._count = self._count_yielded(part)
-                    for batch in batches_in(part._replace(skip=skip), self._format):
-                        self._remember(batch)
-                        yield batch
+                    for page in pages_in(part._replace(skip=skip), self._format):
+                        self._remember(page)
+                        yield page
                     self._count = 0
                     self._rotated.add(name)
         self._rotated = rotated
 
-    def _read_appended(self, file: Descriptor) -> Iterator[Batch]:
+    def _read_appended(self, file: Descriptor) -> Iterator[Page]:
         if file.size() == self._size:
             return
         size = settled_size(self._paths, file)
@@ -148,9 +148,9 @@ class RowFollower:
             skip = self._count = self._count_yielded(Part(self._path, stream, size, cut=True))
             stream.seek(0)
             self._reader = open_reader(self._path, stream, self._format, cut=True)
-        for batch in skip_rows(batches_from(self._path, self._reader, stream), skip):
-            self._remember(batch)
-            yield batch
+        for page in skip_rows(pages_from(self._path, self._reader, stream), skip):
+            self._remember(page)
+            yield page
         self._size, self._edge = size, self._edge_of(file)
 
     def _note_as_read(self, part: Part) -> None:
@@ -169,15 +169,15 @@ class RowFollower:
         if missed:
             Reporter(self._path).warn_once(f"{missed} rows were moved to another log before they were shown")
 
-    def _remember(self, batch: Batch) -> None:
-        self._count += batch.row_count()
-        self._recent.append(batch)
+    def _remember(self, page: Page) -> None:
+        self._count += page.row_count()
+        self._recent.append(page)
         while len(self._recent) > 1000 or sum(map(_size, islice(self._recent, 1, None))) > _RECENT_BYTES:
             self._recent.popleft()
 
     def _count_yielded(self, part: Part) -> int:
         """Count the leading rows of `part` that were yielded from an earlier version of it."""
-        yielded = [row for batch in self._recent for _, row in batch.dicts()] if self._count else []
+        yielded = [row for page in self._recent for _, row in page.dicts()] if self._count else []
         if not yielded:
             return 0
         known = {self._fingerprint(row, yielded[-1]) for row in yielded}
@@ -185,9 +185,7 @@ class RowFollower:
         for start in (self._count - 1, 0):  # unless rows were removed, the first pass finds it
             part.stream.seek(0)
             rows = (
-                row
-                for batch in batches_in(part._replace(skip=start), self._format)
-                for _, row in batch.dicts()
+                row for page in pages_in(part._replace(skip=start), self._format) for _, row in page.dicts()
             )
             for count, row in zip(range(start + 1, self._count + 1), rows, strict=False):
                 if self._fingerprint(row, yielded[-1]) in known:
@@ -218,8 +216,8 @@ def _is_rotated(part: Part, snapshot: Snapshot) -> bool:
     return part.path != snapshot.paths.data and not part.path.endswith(".moving")
 
 
-def _size(batch: Batch) -> int:
-    return len(batch.records.block.text if isinstance(batch.records, Rows) else batch.records.text)
+def _size(page: Page) -> int:
+    return len(page.records.block.text if isinstance(page.records, Rows) else page.records.text)
 
 
 def _stable_key(part: Part) -> object:

@@ -18,7 +18,7 @@ from loghandlers.operations.move_rows import finish_move
 from loghandlers.reading.discover import Sources, StrPath, as_paths, find_logs
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.snapshots import first_looks, snapshots_of
-from loghandlers.reading.tables import Batch, batches_from, open_reader, spilled_batches
+from loghandlers.reading.tables import Page, open_reader, pages_from, spilled_pages
 from loghandlers.status.unfinished import count_unfinished, settle
 from loghandlers.store import findings
 from loghandlers.store.cleanup import clean_up
@@ -149,7 +149,7 @@ def _cut_files(snapshot: Snapshot, options: ReadOptions, progress: Callable[[int
                 if _is_cut(part, format, progress) and not has_handlers:
                     yield part.path
         if not isinstance(format, TraceFormat):
-            deque(map(Batch.row_count, spilled_batches(snapshot, [])), maxlen=0)
+            deque(map(Page.row_count, spilled_pages(snapshot, [])), maxlen=0)
 
 
 def _is_cut(part: Part, format: Format, progress: Callable[[int], object]) -> bool:
@@ -159,8 +159,8 @@ def _is_cut(part: Part, format: Format, progress: Callable[[int], object]) -> bo
             raise metadata.first_bad
         return metadata.is_cut
     reader = open_reader(part.path, part.stream, format, cut=part.cut)
-    for batch in batches_from(part.path, reader):
-        progress(sum(1 for _ in batch.dicts()))
+    for page in pages_from(part.path, reader):
+        progress(sum(1 for _ in page.dicts()))
     return reader.is_torn
 
 

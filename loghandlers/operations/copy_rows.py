@@ -16,7 +16,7 @@ from loghandlers.operations.targets import entries_for
 from loghandlers.reading.columns import columns_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.snapshots import first_looks
-from loghandlers.reading.tables import Watcher, batches_of, table_snapshots
+from loghandlers.reading.tables import Watcher, pages_of, table_snapshots
 from loghandlers.store.paths import LogPaths, temporary_path
 
 
@@ -34,9 +34,9 @@ def copy_rows(
             _add_columns(draft, logs, options)
         for snapshot in table_snapshots(sources, exclude=target.paths.data):
             with snapshot, errors_in(snapshot.paths.data):
-                for batch in batches_of(snapshot, format_of(snapshot.paths.data, options)):
-                    watch(batch)
-                    for entry, rows in entries_for(format, batch):
+                for page in pages_of(snapshot, format_of(snapshot.paths.data, options)):
+                    watch(page)
+                    for entry, rows in entries_for(format, page):
                         draft.add(entry)
                         count += rows
         draft.finish()

@@ -9,7 +9,7 @@ from loghandlers.operations.merge_target import MergeTarget, check_target
 from loghandlers.operations.move_rows import move_rows
 from loghandlers.operations.targets import format_for_new
 from loghandlers.reading.discover import Sources, StrPath, as_paths
-from loghandlers.reading.tables import Batch, Row, Watcher, find_tables
+from loghandlers.reading.tables import Page, Row, Watcher, find_tables
 from loghandlers.store.paths import LogPaths, refuse_url
 
 
@@ -32,18 +32,18 @@ def merge_rows(
     numbers get the target's decimal mark. `encoding` and `columns` describe the sources, as in `read_rows`.
     """
 
-    def show(batch: Batch) -> None:
+    def show(page: Page) -> None:
         if on_row:
-            for _, row in batch.dicts():
+            for _, row in page.dicts():
                 on_row(row)
 
     options = ReadOptions(encoding, columns)
-    return merge_batches(
+    return merge_pages(
         sources, target, options, show, move=move, overwrite=overwrite, lock_timeout=lock_timeout
     )
 
 
-def merge_batches(
+def merge_pages(
     sources: Sources,
     target: StrPath,
     options: ReadOptions,
@@ -53,7 +53,7 @@ def merge_batches(
     overwrite: bool,
     lock_timeout: float = 300,
 ) -> int:
-    """Do `merge_rows`, but pass whole batches to `watch`, which saves parsing each row."""
+    """Do `merge_rows`, but pass whole pages to `watch`, which saves parsing each row."""
     named, path = as_paths(sources), LogPaths(target).data
     logs = find_sources(named, target, move=move, overwrite=overwrite)
     if move:

@@ -17,7 +17,7 @@ from loghandlers.reading.columns import columns_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.late_cells import refuse_late_cells
 from loghandlers.reading.snapshots import snapshots_of
-from loghandlers.reading.tables import Watcher, batches_in, batches_of
+from loghandlers.reading.tables import Watcher, pages_in, pages_of
 from loghandlers.store import move
 from loghandlers.store.exclusive import LockedLog, exclusive, recover_all
 from loghandlers.store.move import StagedFile
@@ -72,7 +72,7 @@ def preview_move(logs: list[str], target: str, options: ReadOptions) -> Iterator
             yield log, count
 
 
-def finish_move(source: str, lock_timeout: float, watch: Watcher = lambda batch: None) -> int:
+def finish_move(source: str, lock_timeout: float, watch: Watcher = lambda page: None) -> int:
     """Wait for the mover that has staged rows of `source`. If it has died, deliver and count them."""
     paths = LogPaths(source)
     target = move.target_of(paths)
@@ -128,8 +128,8 @@ def _check_rows(
         refuse_late_cells(source.paths)
         if isinstance(target_format, CSVFormat) and not isinstance(format, CSVFormat):
             columns_of(source, format)  # refuses too many keys at once, which converting the rows would not
-        for batch in batches_of(source, format):
-            for entry, rows in entries_for(target_format, batch):
+        for page in pages_of(source, format):
+            for entry, rows in entries_for(target_format, page):
                 try:
                     rewrite = layout.rewrite([entry], content) if isinstance(entry, Rows) else None
                 except RecordRefused as reason:
@@ -158,9 +158,9 @@ def _deliver(source: str, staged: list[StagedFile], target: LockedLog, watch: Wa
         moved, format = staged_file.moved, format_of(source, options)
         with LogPaths(source).folder.open(staged_file.path) as file:
             stream = unpacked(file.content(), staged_file.path)
-            for batch in batches_in(Part(staged_file.path, stream, file.size(), skip=moved), format):
-                watch(batch)
-                for entry, rows in entries_for(target.format, batch):
+            for page in pages_in(Part(staged_file.path, stream, file.size(), skip=moved), format):
+                watch(page)
+                for entry, rows in entries_for(target.format, page):
                     moved += rows  # one entry at a time, so the checkpoint is a plain row count
                     target.transfer(staged_file.ledger_key, [entry], moved)
         count += moved - staged_file.moved

@@ -10,14 +10,14 @@ from loghandlers.operations.move_rows import finish_move
 from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.late_cells import refuse_late_cells
-from loghandlers.reading.tables import Batch, Row, batches_from, batches_of, find_tables, open_reader
+from loghandlers.reading.tables import Page, Row, find_tables, open_reader, pages_from, pages_of
 from loghandlers.store import move
 from loghandlers.store.exclusive import LockedLog, exclusive, recover_all
 from loghandlers.store.rotation.backups import list_backups
 from loghandlers.store.rotation.membership import keep
 from loghandlers.store.snapshot import Snapshot
 
-Where = Callable[[Row, Batch], object]  # the batch has the decimal mark and the `missing` text of the row
+Where = Callable[[Row, Page], object]  # the page has the decimal mark and the `missing` text of the row
 
 
 class _NoMatch(Exception):
@@ -57,8 +57,8 @@ def _remove_from_log(path: str, where: Where, options: ReadOptions, lock_timeout
         refuse_late_cells(log.paths)
         log.refuse_if_open_elsewhere(log.paths.data)  # before any rotated file is changed
         with Snapshot(path) as snapshot:
-            for batch in batches_of(snapshot, log.format):
-                batch.row_count()  # a log that cannot be read stays unchanged
+            for page in pages_of(snapshot, log.format):
+                page.row_count()  # a log that cannot be read stays unchanged
         recover_all(log)
         parts = [*((b.path(), b.is_doubtful) for b in list_backups(log.paths)), (log.paths.data, False)]
         return sum(_remove_from_file(log, part, where, is_doubtful) for part, is_doubtful in parts)
@@ -73,10 +73,10 @@ def _remove_from_file(log: LockedLog, path: str, where: Where, is_doubtful: bool
         with file:  # closed before the rename, for Windows
             reader = open_reader(path, unpacked(file.content(), path), log.format)
             yield reader.preamble
-            for batch in batches_from(path, reader):
-                matches = {index for index, row in batch.dicts() if where(row, batch)}
+            for page in pages_from(path, reader):
+                matches = {index for index, row in page.dicts() if where(row, page)}
                 removed += len(matches)
-                yield (batch.without(matches) if matches else batch).records.to_bytes()
+                yield (page.without(matches) if matches else page).records.to_bytes()
         if not removed:
             raise _NoMatch
         if is_doubtful:

@@ -11,7 +11,7 @@ from loghandlers.formats.jsonl_reader import Lines
 from loghandlers.formats.jsontext import dumps
 from loghandlers.reading.discover import TABLE_EXTENSIONS
 from loghandlers.reading.formats import format_of, holds_events, make_format
-from loghandlers.reading.tables import Batch, Row, render
+from loghandlers.reading.tables import Page, Row, render
 from loghandlers.records.cells import leaves
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths
@@ -45,9 +45,9 @@ def format_to_append_in(target: str, first_source: str) -> Format:
     return appending
 
 
-def entries_for(format: Format, batch: Batch) -> Iterator[tuple[Entry, int]]:
-    """Convert a batch to entries of `format`, each with its row count."""
-    records, count = batch.records, batch.row_count()
+def entries_for(format: Format, page: Page) -> Iterator[tuple[Entry, int]]:
+    """Convert a page to entries of `format`, each with its row count."""
+    records, count = page.records, page.row_count()
     if not count:
         return
     if isinstance(records, Rows) and isinstance(format, CSVFormat):
@@ -55,8 +55,8 @@ def entries_for(format: Format, batch: Batch) -> Iterator[tuple[Entry, int]]:
     elif isinstance(records, Lines) and not isinstance(format, CSVFormat):
         yield "\n".join(filter(None, map(str.strip, records.text.split("\n")))), count
     else:
-        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in batch.dicts())
-        yield from entries_from_dicts(format, list(rows), batch.path)
+        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in page.dicts())
+        yield from entries_from_dicts(format, list(rows), page.path)
 
 
 def entries_from_dicts(format: Format, rows: list[Row], path: str) -> Iterator[tuple[Entry, int]]:
@@ -65,8 +65,8 @@ def entries_from_dicts(format: Format, rows: list[Row], path: str) -> Iterator[t
         return
     settings = {key: format.settings[key] for key in ("missing", "escape_formulas")}
     flat = [dict(leaves(row)) for row in rows]
-    for batch in render(flat, CSVFormat(format.reporter, **settings), path, strict=True):
-        yield batch.records, batch.row_count()
+    for page in render(flat, CSVFormat(format.reporter, **settings), path, strict=True):
+        yield page.records, page.row_count()
 
 
 def _cell_settings(model: Format, name: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Read a table's cells by column, a batch of rows at a time."""
+"""Read a table's cells by column, a page of rows at a time."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -10,28 +10,28 @@ from loghandlers.formats.csv.formulas import MAY_BE_GUARDED
 from loghandlers.formats.jsonl_reader import Lines
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Batch, batches_of, column_names
+from loghandlers.reading.tables import Page, column_names, pages_of
 from loghandlers.records.cells import leaves
 from loghandlers.store.snapshot import Snapshot
 
-_MOST_CELLS = 1 << 18  # in one batch, missing ones included
+_MOST_CELLS = 1 << 18  # in one page, missing ones included
 
 
 class Cells(NamedTuple):
-    """The cells of one batch of rows."""
+    """The cells of one page of rows."""
 
     log: int  # its index among the logs that are read
-    batch: Batch
+    page: Page
     parsed: tuple[int, dict[str, list[Any]]] | None = None  # JSON lines are parsed at once, for their keys
 
     @property
     def missing(self) -> str:
-        return self.batch.missing
+        return self.page.missing
 
     @property
     def plain_rows(self) -> Rows | None:
-        """The batch's records, if they are CSV whose cells any parser reads as `Batch.dicts` does."""
-        rows = self.batch.records
+        """The page's records, if they are CSV whose cells any parser reads as `Page.dicts` does."""
+        rows = self.page.records
         if not isinstance(rows, Rows) or not rows.may_be_tidy:
             return None
         text = rows.block.text
@@ -52,7 +52,7 @@ class Cells(NamedTuple):
             count = (len(cells) - 1) // width
             columns = {name: cells[place:-1:width] for place, name in enumerate(plain.names)}
         else:
-            rows = _flat_rows(self.batch)
+            rows = _flat_rows(self.page)
             count, columns = len(rows), _transposed(rows, _keys_of(rows))
         if self.missing:
             columns = {name: ["" if c == self.missing else c for c in some] for name, some in columns.items()}
@@ -70,14 +70,14 @@ def read_cells(
     for index, snapshot in enumerate(snapshots):
         with snapshot:
             format = format_of(snapshot.paths.data, options)
-            batch = None
-            for batch in batches_of(snapshot, format):
-                if isinstance(batch.records, Rows):
-                    _count_columns(seen, batch.records.names, batch.path)
-                    yield Cells(index, batch)
+            page = None
+            for page in pages_of(snapshot, format):
+                if isinstance(page.records, Rows):
+                    _count_columns(seen, page.records.names, page.path)
+                    yield Cells(index, page)
                 else:
-                    yield from _json_cells(index, batch, seen)
-            if batch is None and isinstance(format, CSVFormat):
+                    yield from _json_cells(index, page, seen)
+            if page is None and isinstance(format, CSVFormat):
                 names |= dict.fromkeys(column_names(snapshot, format))
 
 
@@ -86,25 +86,25 @@ def columns_of(snapshot: Snapshot, format: Format) -> list[str]:
     if isinstance(format, CSVFormat):
         return column_names(snapshot, format)
     seen: dict[str, None] = {}
-    for batch in batches_of(snapshot, format):
-        _count_columns(seen, _keys_of(_flat_rows(batch)), batch.path)
+    for page in pages_of(snapshot, format):
+        _count_columns(seen, _keys_of(_flat_rows(page)), page.path)
     return list(seen)
 
 
-def _json_cells(log: int, batch: Batch, seen: dict[str, None]) -> Iterator[Cells]:
+def _json_cells(log: int, page: Page, seen: dict[str, None]) -> Iterator[Cells]:
     """Parse JSON lines. Rows that have few keys in common are passed on a few at a time."""
-    rows = _flat_rows(batch)
+    rows = _flat_rows(page)
     names = _keys_of(rows)
-    _count_columns(seen, names, batch.path)
+    _count_columns(seen, names, page.path)
     if len(rows) * len(names) <= _MOST_CELLS or len(rows) == 1:
-        yield Cells(log, batch, (len(rows), _transposed(rows, names)))
-    elif isinstance(batch.records, Lines):
-        for half in batch.records.halves():
-            yield from _json_cells(log, batch._replace(records=half), seen)
+        yield Cells(log, page, (len(rows), _transposed(rows, names)))
+    elif isinstance(page.records, Lines):
+        for half in page.records.halves():
+            yield from _json_cells(log, page._replace(records=half), seen)
 
 
-def _flat_rows(batch: Batch) -> list[dict[str, Any]]:
-    rows = [row for _, row in batch.dicts()]
+def _flat_rows(page: Page) -> list[dict[str, Any]]:
+    rows = [row for _, row in page.dicts()]
     is_flat = {dict, list}.isdisjoint({type(cell) for row in rows for cell in row.values()})
     return rows if is_flat else [dict(leaves(row)) for row in rows]
 

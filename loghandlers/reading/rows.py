@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Row, batches_of, table_snapshots
+from loghandlers.reading.tables import Row, pages_of, table_snapshots
 from loghandlers.reading.types import Converter, check_types, typed_rows
 from loghandlers.store.snapshot import Snapshot
 
@@ -34,9 +34,9 @@ def _rows(
     for snapshot in snapshots:
         with snapshot:
             format = format_of(snapshot.paths.data, options)
-            for batch in batches_of(snapshot, format):
+            for page in pages_of(snapshot, format):
                 if types:
-                    yield from typed_rows(batch, types)
+                    yield from typed_rows(page, types)
                 else:
-                    for _, row in batch.dicts():
+                    for _, row in page.dicts():
                         yield row

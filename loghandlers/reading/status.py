@@ -11,7 +11,7 @@ from typing import Any
 from loghandlers.errors import LogFileError
 from loghandlers.reading.discover import Sources, as_paths, natural_key
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tail import last_batches
+from loghandlers.reading.tail import last_pages
 from loghandlers.reading.traces import labels_of
 from loghandlers.report import Reporter
 from loghandlers.status.file import FOLDER
@@ -76,8 +76,8 @@ def _last_steps(table: str, count: int) -> dict[tuple[str, str], int]:
     """Return the last step in a table's last rows: by their `pid`, else by their `rank`, else of all."""
     steps = {}
     with suppress(OSError, ValueError), Snapshot(table) as snapshot:  # a formatter may have written any text
-        for batch in last_batches(snapshot, format_of(table), count):
-            for _, row in batch.dicts():
+        for page in last_pages(snapshot, format_of(table), count):
+            for _, row in page.dicts():
                 column = next((name for name in ("pid", "rank") if row.get(name) not in (None, "")), "")
                 if str(row.get("step")).isdecimal():
                     steps[column, str(row[column]) if column else ""] = int(row["step"])

@@ -1,4 +1,4 @@
-"""Read a CSV or JSON-lines log as a series of batches."""
+"""Read a CSV or JSON-lines log as a series of pages."""
 
 import io
 import os
@@ -29,12 +29,12 @@ from loghandlers.store.snapshot import Part, Snapshot
 
 Row = dict[str, Any]
 Reader = CSVReader | JSONLinesReader
-Watcher = Callable[["Batch"], object]
+Watcher = Callable[["Page"], object]
 
-_SPILLED_PER_BATCH = 100
+_SPILLED_PER_PAGE = 100
 
 
-class Batch(NamedTuple):
+class Page(NamedTuple):
     """Some rows of one file, as text. They are parsed on demand."""
 
     path: str
@@ -58,7 +58,7 @@ class Batch(NamedTuple):
         with errors_in(self.path):
             return self.records.row_count()
 
-    def without(self, indices: Container[int]) -> "Batch":
+    def without(self, indices: Container[int]) -> "Page":
         return self._replace(records=self.records.without(indices))
 
     def error(self, cause: str, index: int) -> LogFileError:
@@ -105,41 +105,41 @@ def open_reader(path: str, stream: IO[bytes], format: Format, *, cut: bool = Fal
         return JSONLinesReader(stream, cut=cut, encoding=encoding, read_options=format.read_options)
 
 
-def batches_from(path: str, reader: Reader, grown: IO[bytes] | None = None) -> Iterator[Batch]:
+def pages_from(path: str, reader: Reader, grown: IO[bytes] | None = None) -> Iterator[Page]:
     with errors_in(path):
         for records in reader.blocks(grown):
-            yield Batch(path, records, reader.missing)
+            yield Page(path, records, reader.missing)
 
 
-def batches_in(part: Part, format: Format) -> Iterator[Batch]:
+def pages_in(part: Part, format: Format) -> Iterator[Page]:
     reader = open_reader(part.path, part.stream, format, cut=part.cut)
-    return skip_rows(batches_from(part.path, reader), part.skip)
+    return skip_rows(pages_from(part.path, reader), part.skip)
 
 
-def batches_of(snapshot: Snapshot, format: Format) -> Iterator[Batch]:
+def pages_of(snapshot: Snapshot, format: Format) -> Iterator[Page]:
     """Yield a whole log. Spilled rows read as they will after their replay."""
     names: list[str] = []
-    batches: Iterator[Batch] = (batch for part in snapshot.parts() for batch in batches_in(part, format))
+    pages: Iterator[Page] = (page for part in snapshot.parts() for page in pages_in(part, format))
     if has_late_cells(snapshot.paths):
-        batches = _with_late_cells(batches, snapshot.paths, format)
-    for batch in batches:
-        names = batch.records.names if isinstance(batch.records, Rows) else []
-        yield batch
-    yield from spilled_batches(snapshot, names)
+        pages = _with_late_cells(pages, snapshot.paths, format)
+    for page in pages:
+        names = page.records.names if isinstance(page.records, Rows) else []
+        yield page
+    yield from spilled_pages(snapshot, names)
 
 
-def _with_late_cells(batches: Iterator[Batch], paths: LogPaths, format: Format) -> Iterator[Batch]:
-    def rendered(rows: list[Row], names: list[str]) -> Iterator[Batch]:
+def _with_late_cells(pages: Iterator[Page], paths: LogPaths, format: Format) -> Iterator[Page]:
+    def rendered(rows: list[Row], names: list[str]) -> Iterator[Page]:
         settings = {"columns": names, "missing": missing}
         return render(rows, CSVFormat(format.reporter, **settings), paths.data, strict=False)
 
     missing = format.settings.get("missing", "")
     saved = rendered(saved_entries(paths), [])
-    late = LateCells([row for batch in saved for _, row in batch.dicts()], missing)
-    for batch in batches:
-        if isinstance(rows := batch.records, Rows):
+    late = LateCells([row for page in saved for _, row in page.dicts()], missing)
+    for page in pages:
+        if isinstance(rows := page.records, Rows):
             names = list(dict.fromkeys([*rows.names, *late.names]))
-            with errors_in(batch.path):
+            with errors_in(page.path):
                 yield from rendered(list(map(late.complete, rows.standard_dicts())), names)
     yield from rendered(late.rows_of_their_own(), [])
 
@@ -155,24 +155,24 @@ def column_names(snapshot: Snapshot, format: Format) -> list[str]:
                 ).names
             )
     names |= {name: None for entry in saved_entries(snapshot.paths) for name in entry}
-    for batch in spilled_batches(snapshot, []):
-        if isinstance(batch.records, Rows):
-            names |= dict.fromkeys(batch.records.names)
+    for page in spilled_pages(snapshot, []):
+        if isinstance(page.records, Rows):
+            names |= dict.fromkeys(page.records.names)
     return list(names)
 
 
-def skip_rows(batches: Iterable[Batch], count: int) -> Iterator[Batch]:
-    for batch in batches:
-        if count and (size := batch.row_count()) <= count:
+def skip_rows(pages: Iterable[Page], count: int) -> Iterator[Page]:
+    for page in pages:
+        if count and (size := page.row_count()) <= count:
             count -= size
         elif count:
-            yield batch.without({index for index, _ in islice(batch.dicts(), count)})
+            yield page.without({index for index, _ in islice(page.dicts(), count)})
             count = 0
         else:
-            yield batch
+            yield page
 
 
-def render(entries: Sequence[Entry], format: Format, path: str, *, strict: bool) -> Iterator[Batch]:
+def render(entries: Sequence[Entry], format: Format, path: str, *, strict: bool) -> Iterator[Page]:
     """Write entries to a file in memory, and read that. Unless `strict`, those past a limit are left out."""
     done = 0
     while done < len(entries):
@@ -189,14 +189,14 @@ def render(entries: Sequence[Entry], format: Format, path: str, *, strict: bool)
             if strict:
                 raise LogFileError(str(reason), path) from None
             done += 1
-        yield from batches_from(path, open_reader(path, io.BytesIO(b"".join(chunks)), format))
+        yield from pages_from(path, open_reader(path, io.BytesIO(b"".join(chunks)), format))
 
 
-def spilled_batches(snapshot: Snapshot, names: list[str]) -> Iterator[Batch]:
+def spilled_pages(snapshot: Snapshot, names: list[str]) -> Iterator[Page]:
     path = snapshot.paths.data
     for header, entries in snapshot.spilled():
         settings = header["settings"]
-        while some := list(islice(entries, _SPILLED_PER_BATCH)):
+        while some := list(islice(entries, _SPILLED_PER_PAGE)):
             try:
                 if "columns" in settings:
                     names = _columns_for(some, names, header["settings"])

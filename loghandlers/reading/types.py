@@ -10,42 +10,42 @@ from typing import Any
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv import Rows
 from loghandlers.formats.numbers import MISSING_WORDS, expect_number, expected_form
-from loghandlers.reading.tables import Batch, Row
+from loghandlers.reading.tables import Page, Row
 
 Converter = Callable[[Any], Any]
 
 _BOOLS = {"true": True, "1": True, "false": False, "0": False}
 
 
-def typed_rows(batch: Batch, types: Mapping[str, Converter]) -> Iterator[Row]:
-    decimal, missing = batch.decimal, batch.missing
-    if isinstance(batch.records, Rows):
-        _refuse_near_misses(batch, batch.records.names, types)
-    for index, row in batch.dicts():
+def typed_rows(page: Page, types: Mapping[str, Converter]) -> Iterator[Row]:
+    decimal, missing = page.decimal, page.missing
+    if isinstance(page.records, Rows):
+        _refuse_near_misses(page, page.records.names, types)
+    for index, row in page.dicts():
         for name, converter in types.items():
             if name in row:
                 try:
                     row[name] = _convert(row[name], converter, missing, decimal)
                 except (ValueError, TypeError, ArithmeticError) as error:
-                    raise batch.error(_refusal(name, row[name], error), index) from error
+                    raise page.error(_refusal(name, row[name], error), index) from error
         yield row
 
 
 def typed_columns(
-    batch: Batch, columns: Mapping[str, list[Any]], types: Mapping[str, Converter]
+    page: Page, columns: Mapping[str, list[Any]], types: Mapping[str, Converter]
 ) -> dict[str, list[Any]]:
-    """Convert those of a batch's columns that `types` names. A missing cell is "", and becomes None."""
-    decimal = batch.decimal
-    if isinstance(batch.records, Rows):
-        _refuse_near_misses(batch, list(columns), types)
+    """Convert those of a page's columns that `types` names. A missing cell is "", and becomes None."""
+    decimal = page.decimal
+    if isinstance(page.records, Rows):
+        _refuse_near_misses(page, list(columns), types)
     typed: dict[str, list[Any]] = {name: [] for name in types if name in columns}
     for name, values in typed.items():
         for cell in columns[name]:
             try:
                 values.append(_convert(cell, types[name], "", decimal))
             except (ValueError, TypeError, ArithmeticError) as error:
-                index, _ = list(batch.dicts())[len(values)]
-                raise batch.error(_refusal(name, cell, error), index) from error
+                index, _ = list(page.dicts())[len(values)]
+                raise page.error(_refusal(name, cell, error), index) from error
     return typed
 
 
@@ -97,9 +97,9 @@ def _is_number_type(converter: Converter, kind: type = numbers.Number) -> bool:
     return isinstance(converter, type) and issubclass(converter, kind) and not issubclass(converter, Enum)
 
 
-def _refuse_near_misses(batch: Batch, names: list[str], types: Mapping[str, Converter]) -> None:
+def _refuse_near_misses(page: Page, names: list[str], types: Mapping[str, Converter]) -> None:
     untyped = {name.casefold(): name for name in names if name not in types}
     for wanted in types.keys() - names:
         if twin := untyped.get(wanted.casefold()):
             cause = f"`types` has {wanted!r}, but the column is {twin!r}; use the same letter case"
-            raise LogFileError(cause, batch.path)
+            raise LogFileError(cause, page.path)

@@ -9,7 +9,7 @@ from loghandlers.formats.options import ReadOptions
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import Content, is_gzip, stream_of
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Batch, Reader, batches_from, batches_in, open_reader, spilled_batches
+from loghandlers.reading.tables import Page, Reader, open_reader, pages_from, pages_in, spilled_pages
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Snapshot, settled_size
 
@@ -40,26 +40,26 @@ class GrowingLog:
         self._paths = LogPaths(path)
         self._mark: _Mark | None = None  # None if the log has only rotated files or spills
         self._reader: Reader | None = None  # None if it could not go on where it stopped
-        self.spilled: list[Batch] = []  # rows that `read_all` found waiting to be appended
+        self.spilled: list[Page] = []  # rows that `read_all` found waiting to be appended
 
-    def read_all(self) -> Iterator[Batch]:
+    def read_all(self) -> Iterator[Page]:
         with Snapshot(self._path) as snapshot:
-            format, batch = format_of(self._path, self._options), None
+            format, page = format_of(self._path, self._options), None
             for part in snapshot.parts():
                 content = snapshot.open_content if part.path == snapshot.paths.data else None
                 if content and not is_gzip(content):
                     self._reader = open_reader(part.path, part.stream, format, cut=part.cut)
-                    batches = batches_from(part.path, self._reader)
+                    pages = pages_from(part.path, self._reader)
                 else:
-                    batches = batches_in(part, format)
-                for batch in batches:
-                    yield batch
+                    pages = pages_in(part, format)
+                for page in pages:
+                    yield page
                 if content:
-                    self._stop_at(snapshot.data_files()[-1], content.size, has_rows=batch is not None)
-            names = batch.records.names if batch and isinstance(batch.records, Rows) else []
-            self.spilled = list(spilled_batches(snapshot, names))
+                    self._stop_at(snapshot.data_files()[-1], content.size, has_rows=page is not None)
+            names = page.records.names if page and isinstance(page.records, Rows) else []
+            self.spilled = list(spilled_pages(snapshot, names))
 
-    def read_new(self) -> list[Batch]:
+    def read_new(self) -> list[Page]:
         """Return the rows that were appended since the last call, or raise `Rewritten`."""
         try:
             file = self._paths.folder.open(self._path)
@@ -74,11 +74,11 @@ class GrowingLog:
                 return []
             if not self._reader:
                 raise Rewritten
-            batches = list(batches_from(self._path, self._reader, stream_of(Content(size, file.read))))
+            pages = list(pages_from(self._path, self._reader, stream_of(Content(size, file.read))))
             self._stop_at(file, size, has_rows=True)
-        if batches:
+        if pages:
             self.spilled = []  # a writer replays them before it appends
-        return batches
+        return pages
 
     def _stop_at(self, file: Descriptor, size: int, *, has_rows: bool) -> None:
         """Remember the file. A header with no rows, or a last row with no line end, may yet grow longer."""

@@ -188,7 +188,7 @@ def summarize_columns(
             for name, column in some.items():
                 if value not in summaries[name]:
                     summaries[name][value] = ColumnSummary(by is not None, name in TEXT_COLUMNS)
-                summaries[name][value].add(column, cells.batch.decimal)
+                summaries[name][value].add(column, cells.page.decimal)
         if by in summaries and len(summaries[by]) > _MOST_GROUPS:
             raise ValueError(f"{by!r} has over {_MOST_GROUPS:,} values; group by a column such as rank")
         advance(count)
