@@ -3,7 +3,7 @@
     python -m tests.mounts.rigs nfs4.2 -k missing_file
 
 The first argument is a key of MOUNTS, and the rest are pytest's. One start serves all of those tests.
-Those marked for the mount run. With LOGHANDLERS_SWEEP=all, all that apply to it do, under both locks.
+Those marked for the mount run. With LOGHANDLERS_SWEEP=all, all that apply to it do.
 """
 
 import functools

@@ -9,6 +9,7 @@ from tests.mounts.cluster import Cluster
 from tests.mounts.rigs import FULL_SWEEP
 
 MOUNT = os.environ.get("LOGHANDLERS_MOUNT")
+BOTH_LOCKS = "nfs4.2", "gluster"  # on SMB and with `nolock`, "auto" is the soft lock
 
 collect_ignore_glob = [] if MOUNT else ["*.py"]
 
@@ -35,6 +36,6 @@ def cluster():
     return Cluster.create(uuid.uuid4().hex)
 
 
-@pytest.fixture(params=["auto", "soft"] if FULL_SWEEP else ["auto"])
+@pytest.fixture(params=["auto", "soft"] if FULL_SWEEP and MOUNT in BOTH_LOCKS else ["auto"])
 def lock(request):
     return request.param

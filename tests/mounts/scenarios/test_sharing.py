@@ -35,6 +35,20 @@ def test_writers_that_start_together_lose_nothing(cluster, kind, lock, capfd):
     assert [line for line in warnings_in(capfd) if "or their mounts" not in line] == []
 
 
+@pytest.mark.on("gluster", "ceph")
+def test_nodes_make_the_same_folders_at_once(cluster, lock, capfd):
+    def start(folder, writer):
+        stop_self()
+        return write(folder / "new" / "run", "csv", writer, [0], lock=lock, lock_timeout=600)
+
+    for number in range(10):
+        trial = cluster.subfolder(str(number))
+        writers = [trial.start(node, start, n).wait_until_stopped() for n, node in enumerate("abab")]
+        assert [writer.result() for writer in [writer.resume() for writer in writers]] == [0] * 4
+        audit.assert_exactly_once(audit.all_rows("csv", trial.stored / "new/run"), dict.fromkeys(range(4), 1))
+    assert warnings_in(capfd) == []
+
+
 @pytest.mark.on("nfs4.1", "gluster")
 @pytest.mark.parametrize("kind", ["csv", "trace"])
 def test_nodes_replay_each_others_spills(cluster, kind, lock):
