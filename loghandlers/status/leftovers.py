@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from loghandlers.fs import files, processes
-from loghandlers.status.file import NEW, StatusFile
+from loghandlers.status.file import NEW, SETTLED, StatusFile
 from loghandlers.status.processes import Process, join, last_attempt
 from loghandlers.status.stored import Name, StatusFolder, Stored
 from loghandlers.status.unfinished import settle
@@ -17,7 +17,7 @@ from loghandlers.store.shared_file import SharedFile
 WithLock = Callable[[str, Callable[[SharedFile], None]], None]
 
 # How many processes without unfinished spans are read at a time, so that the start of a job does not cost the
-# square of its size. Those that have ended count for less, so that their files are deleted faster than made.
+# square of its size. This rank's ended ones count for less, so that files go faster than they come.
 _MOST_LOOKS_HERE, _MOST_LOOKS_ELSEWHERE, _ENDED_COUNTS_AS = 16.0, 3.0, 0.25
 _MOST_DEAD_WORKERS = 16
 _random = random.Random()  # the program may have seeded the global one, and rely on its sequence
@@ -57,33 +57,35 @@ class Leftovers:
                 files.discard(stored.path)
 
     def _ended(self) -> Iterator[list[Stored]]:
-        """Yield the files of each process that has ended.
-
-        Only a trace's handler looks at other ranks, and only that of rank 0 at those of other hosts.
-        """
+        """Yield the files of each process that has ended, beginning with those of this rank."""
         names: dict[str, list[Name]] = defaultdict(list)
         for name in self._folder.names():
             names[name.tag].append(name)
         self._done &= names.keys()
         rank = self._header.rank or 0
         patience = {True: _MOST_LOOKS_HERE, False: _MOST_LOOKS_ELSEWHERE}
-        tags = [
-            tag for tag in names.keys() - self._done if any(n.pattern == self._pattern for n in names[tag])
-        ]
-        for tag in sorted(tags, key=lambda tag: (names[tag][0].rank != rank, _random.random())):
-            is_own_rank, is_here = names[tag][0].rank == rank, processes.is_here(tag)
-            if (
-                not (is_own_rank or (self._header.is_trace and (is_here or rank == 0)))
-                or patience[is_here] <= 0
-            ):
-                continue
-            if is_here and not processes.is_known_dead(tag):
+        for tag in sorted(
+            names.keys() - self._done, key=lambda tag: (names[tag][0].rank != rank, _random.random())
+        ):
+            is_here = processes.is_here(tag)
+            if patience[is_here] <= 0 or not self._is_worth_reading(names[tag], is_here):
                 continue
             own = self._read(names[tag])
             if has_ended := all(map(_has_ended, own)):
                 yield own
             if not any(stored.has_unfinished_spans for stored in own):
-                patience[is_here] -= _ENDED_COUNTS_AS if has_ended else 1
+                patience[is_here] -= _ENDED_COUNTS_AS if has_ended and names[tag][0].rank == rank else 1
+
+    def _is_worth_reading(self, names: list[Name], is_here: bool) -> bool:
+        """Judge a process by its files' names. Only a trace needs other ranks; rank 0 takes other hosts'."""
+        rank, ours = self._header.rank or 0, [name for name in names if name.pattern == self._pattern]
+        if not ours:
+            return False
+        if ours[0].rank != rank:
+            is_settled = all(name.text.endswith(SETTLED) for name in ours)
+            if is_settled or not (self._header.is_trace and (is_here or rank == 0)):
+                return False
+        return not is_here or processes.is_known_dead(ours[0].tag)
 
     def _read(self, names: list[Name]) -> list[Stored]:
         """Read a process's files, and delete one that it was creating when it was killed."""

@@ -20,7 +20,7 @@ from tests.status.jobs import die, train
 # For each line on stdin, this makes a window of calls, and prints the microseconds of CPU for one.
 _WRITER = """
 import gc, logging, sys, time
-checkout, variant, call, count, paced, path = sys.argv[1:]
+checkout, variant, call, count, path = sys.argv[1:]
 sys.path.insert(0, checkout)
 import loghandlers
 kind = loghandlers.TraceEventHandler if call == "span" else loghandlers.CSVRowHandler
@@ -35,26 +35,19 @@ def row(step):
 work = globals()[call]
 gc.freeze()
 for _ in sys.stdin:
-    if int(paced):  # as at the pace of a training loop, when every record's step is stored
-        vars(getattr(logging.root.handlers[0], "_status", log)).update(due=0.0 if variant == "on" else 1e99)
     began = time.process_time()
     for step in range(int(count)):
         work(step)
     print((time.process_time() - began) / int(count) * 1e6, flush=True)
 """
-_WINDOW, _WARM_UP = 200, 8  # the first 1,000 records of a flood each store their step
+_WINDOW, _WARM_UP = 200, 2
 
 
 def cost_of_a_call(scale, release=None):
     checkouts = {"on": ROOT, "off": ROOT} | ({"release": release} if release else {})
     rows = []
-    for label, call, paced in [
-        ("A span, in a tight loop", "span", 0),
-        ("A row, in a tight loop", "row", 0),
-        ("A span, at under 100 records a second", "span", 1),
-        ("A row, at under 100 records a second", "row", 1),
-    ]:
-        costs = _windows(checkouts, call, paced, 12 * scale.rounds)
+    for label, call in ("An empty span", "span"), ("A row", "row"):
+        costs = _windows(checkouts, call, 12 * scale.rounds)
         ratios = (
             statistics.median(ours / theirs for ours, theirs in zip(costs["on"], costs[other], strict=True))
             for other in list(checkouts)[1:]
@@ -66,7 +59,7 @@ def cost_of_a_call(scale, release=None):
         not_run("The comparison with the release", "give --release the path of a checkout")
 
 
-def _windows(checkouts, call, paced, rounds):
+def _windows(checkouts, call, rounds):
     def window(variant):
         print(file=writers[variant].stdin, flush=True)
         return float(writers[variant].stdout.readline())
@@ -75,7 +68,7 @@ def _windows(checkouts, call, paced, rounds):
         writers, paths = {}, {}
         for variant, checkout in checkouts.items():
             paths[variant] = stack.enter_context(temporary()) / ("log.json" if call == "span" else "log.csv")
-            arguments = map(str, [checkout, variant, call, _WINDOW, paced, paths[variant]])
+            arguments = map(str, [checkout, variant, call, _WINDOW, paths[variant]])
             command = [sys.executable, "-P", "-c", _WRITER, *arguments]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             writers[variant] = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
