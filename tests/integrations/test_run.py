@@ -48,8 +48,12 @@ def test_hyperparameters_with_no_file_take_one_column_which_compare_reads(tmp_pa
         run.metrics({"loss": rate}, 1)
     assert list(csv_rows(tmp_path / "a/metrics.csv")[0]) == ["step", "params", "loss"]
     assert main(["compare", str(tmp_path), "--format", "csv"]) == 0
-    lines = [line.split(",")[:3] for line in capsys.readouterr().out.splitlines()]
-    assert lines == [["run", "opt.lr", "best_loss"], ["b", "0.1", "0.1"], ["a", "0.2", "0.2"]]
+    lines = [line.split(",")[:4] for line in capsys.readouterr().out.splitlines()]
+    assert lines == [
+        ["run", "state", "opt.lr", "best_loss"],
+        ["b", "running", "0.1", "0.1"],
+        ["a", "running", "0.2", "0.2"],
+    ]
 
 
 def test_a_run_that_resumes_in_a_new_folder_logs_its_hyperparameters_there(tmp_path, run_in):
