@@ -33,7 +33,8 @@ def assert_a_real_run(folder):
     parts = list(folder.glob("timeline/framework/pevents/*/*"))
     assert len(parts) > 1
     assert sum(event["ph"] == "X" for part in parts for event in audit.trace_events(part)) == len(spans)
-    assert len(audit.json_rows(folder / "log.jsonl")) == len(spans) + len(rows) + 16
+    assert sum("unfinished" in span["args"] for span in spans) == 8  # two for each rank of the hung run
+    assert len(audit.json_rows(folder / "log.jsonl")) == len(spans) - 8 + len(rows) + 16
 
 
 @pytest.mark.slow
@@ -44,7 +45,7 @@ def test_the_demo(tmp_path):
     assert "rank 2 (" in next(line for line in done.stdout.splitlines() if line.startswith("load"))
     if importlib.util.find_spec("pyarrow"):
         ranking = done.stdout.partition("best_loss")[2].splitlines()[1:4]
-        assert [line.split()[0] for line in ranking] == ["1.5", "0.5", "0.1"]
+        assert [line.split()[0] for line in ranking] == ["lr=1.5", "lr=0.5", "lr=0.1"]
         assert (tmp_path / "{a} b/curves.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -83,6 +83,7 @@ class SharedFile:
         self.rotation = rotation_for(paths, options)
         self.rotations_tried = 0
         self.has_spills = self.has_batches = False  # Whether those folders existed at the last `recover`.
+        self._has_rule = self.rotation.has_rule and not isinstance(self.file, Device)
         self._widener = Widener(paths, format, options, self.file, self.locks)
         self._time_of = format.time_of if format.is_timed else None
         self._must_rest = paths.folder.is_shared or not paths.folder.keeps_files_open
@@ -175,7 +176,7 @@ class SharedFile:
                 if header := layout.rewrite(entries, NO_CONTENT):
                     layout, parts = header.layout, list(header.chunks)
                 size = sum(map(len, parts)) + len(layout.trailer)
-        count, is_full, may_be_due = 0, False, may_rotate and self.rotation.has_rule
+        count, is_full, may_be_due = 0, False, may_rotate and self._has_rule
         for entry in entries:
             try:
                 data = plain = layout.encode(entry)

@@ -154,11 +154,14 @@ def _end_together(groups: dict[Group, Times], rounds: dict[Group, Sequence[int]]
         return False
     starts = [ours.starts[a] - theirs.starts[b] for a, b in pairs]
     ends = [gap + ours.lengths[a] - theirs.lengths[b] for gap, (a, b) in zip(starts, pairs, strict=True)]
+    start_gap, end_gap = fmean(map(abs, starts)), fmean(map(abs, ends))
+    if max(start_gap, end_gap) > _CLEARLY**2 * min(start_gap, end_gap):  # no clock is off by just that much
+        return end_gap < start_gap
     # Clocks that differ shift both gaps, so how much each varies is the better evidence.
     of_starts, of_ends = _deviation(starts), _deviation(ends)
     if len(ends) >= 9 and max(of_starts, of_ends) > _CLEARLY * min(of_starts, of_ends):
         return of_ends < of_starts
-    return _CLEARLY * fmean(map(abs, ends)) < fmean(map(abs, starts))
+    return _CLEARLY * end_gap < start_gap
 
 
 def _run_at_once(groups: dict[Group, Times]) -> bool:
