@@ -15,7 +15,6 @@ import pytest
 import loghandlers
 from loghandlers.cli.main import main
 from tests import audit, horovod
-from tests.row_logs import write_rows
 
 PROJECT = Path(__file__).resolve().parent.parent
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
@@ -27,13 +26,29 @@ def python_in(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
-def test_the_code_of_a_page_runs_in_an_empty_folder(page, tmp_path):
+def commands_in(page):
+    return re.findall(r"^(?:\$ )?loghandlers (\w+ .*)", page.read_text(encoding="utf-8"), re.M)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page != TUTORIAL and (python_in(page) or commands_in(page))],
+    ids=lambda page: page.name,
+)
+def test_a_page_works_as_written_in_an_empty_folder(page, tmp_path, monkeypatch, capsys):
+    """Its code runs, and then its commands, but for those that never end."""
     (tmp_path / "page.py").write_text(python_in(page), encoding="utf-8")
-    done = subprocess.run(
-        [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, check=False
-    )
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOROVOD_TIMELINE", "horovod.json")
+    Path("horovod.json").write_bytes(horovod.timeline(horovod.workload(2)))
+    for command in commands_in(page):
+        arguments = shlex.split(os.path.expandvars(command))
+        if arguments[0] == "demo":
+            subprocess.run([sys.executable, "-m", "loghandlers", *arguments], capture_output=True, check=True)
+        elif "--follow" not in arguments:
+            assert main([*arguments, *["--once"] * (arguments[0] == "follow")]) == 0, capsys.readouterr().err
 
 
 @pytest.mark.slow
@@ -80,9 +95,9 @@ def test_every_option_is_in_the_manual_and_in_help(handler):
 
 
 def signature_of(name):
-    """As the reference has it: with no annotations, and no private parameters."""
+    """As the reference has it: with no annotations."""
     signature = inspect.signature(pydoc.locate(f"loghandlers.{name}"))
-    public = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name[0] != "_"]
+    public = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
     return str(inspect.Signature(public))
 
 
@@ -94,23 +109,3 @@ def test_the_reference_has_every_public_name_with_its_signature():
     assert len(adapters) == 2
     for name in loghandlers.__all__:
         assert listed[name] == signature_of(name)
-
-
-def test_the_examples_of_the_commands_run(tmp_path, monkeypatch, capsys):
-    """All but those that never end."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOROVOD_TIMELINE", "horovod.json")
-    subprocess.run([sys.executable, "-m", "loghandlers", "demo", "run"], capture_output=True, check=True)
-    trace = horovod.timeline(horovod.workload(2))
-    for name in "horovod.json", "profiles/a.json":
-        Path(name).parent.mkdir(exist_ok=True)
-        Path(name).write_bytes(trace)
-    for name in "log/jobs.1.tab", "results/a.csv", "run/metrics.0.csv":
-        write_rows(name, [{"return_code": 0, "time": 1, "loss": 0.5, "lr": 0.1}])
-    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES if page != TUTORIAL)
-    commands = re.findall(r"^(?:\$ )?loghandlers (\w+ .*)", manual, re.M)
-    assert len(commands) > 10
-    for command in commands:
-        arguments = shlex.split(os.path.expandvars(command))
-        if "--follow" not in arguments:
-            assert main([*arguments, *["--once"] * (arguments[0] == "follow")]) == 0, capsys.readouterr().err

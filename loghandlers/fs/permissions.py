@@ -1,9 +1,14 @@
 """The mode and owner of what we create. The process's own mask is never changed."""
 
+import errno
 import os
 import stat
+import time
 from contextlib import suppress
 from typing import NamedTuple
+
+_MOST_TRIES = 10
+_STALE_PAUSE_SECONDS = 0.1
 
 
 class Permissions(NamedTuple):
@@ -45,17 +50,20 @@ class Permissions(NamedTuple):
 
     def make_folder(self, folder: str | os.PathLike[str]) -> None:
         """Create `folder` and its parents. Who may read our files may enter the new folders."""
-        folder = os.fspath(folder)
-        try:
+        folder, parent = os.fspath(folder), os.path.dirname(folder)
+        for tries_left in reversed(range(_MOST_TRIES)):
             try:
                 os.mkdir(folder)
-            except FileNotFoundError:
-                if os.path.dirname(folder) == folder:
+                break
+            except FileExistsError:
+                return
+            except OSError as error:
+                # GlusterFS calls the parent stale while another host is making it.
+                if error.errno not in (errno.ENOENT, errno.ESTALE) or not tries_left or parent == folder:
                     raise
-                self.make_folder(os.path.dirname(folder))
-                os.mkdir(folder)
-        except FileExistsError:
-            return
+                if error.errno == errno.ESTALE:
+                    time.sleep(_STALE_PAUSE_SECONDS)
+                self.make_folder(parent)
         mode = self.mode
         if mode is not None:
             mode |= 0o700 | (mode & 0o044) >> 2 | os.stat(folder).st_mode & stat.S_ISGID

@@ -13,7 +13,7 @@ from loghandlers.fs import files
 from loghandlers.fs.folders import Folder, folder_at
 from loghandlers.fs.listings import Listings
 from loghandlers.fs.permissions import Permissions
-from loghandlers.fs.processes import STALE_SECONDS, TAG, digest, is_known_dead, tag
+from loghandlers.fs.processes import STALE_SECONDS, TAG, digest, is_known_dead, machine, tag
 
 _LONGEST_PREFIX = 150  # So many bytes leave room for our suffixes under the usual limit of 255.
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)
@@ -146,12 +146,12 @@ def list_temporary(paths: LogPaths) -> list[tuple[str, str, bool]]:
 
 
 def remove_leftovers(paths: LogPaths) -> set[str]:
-    """Remove the temporary files of owners that have exited, and return the purposes of the others."""
+    """Remove the temporary files of owners that have exited. Return the purposes of those known to live."""
     under_way = set()
     for path, purpose, abandoned in list_temporary(paths):
         if abandoned:
             files.discard(path)
-        else:
+        elif os.path.basename(path).startswith(paths.hidden_prefix + machine()):
             under_way.add(purpose)
     return under_way
 

@@ -39,7 +39,10 @@ def compare(scale):
     table(
         f"Rows in the file, where each process logs {_ROWS}.",
         ["Through", "One, killed after its last call", "The disk is full for 50 rows", "Four at once"],
-        [[who.name, _kept(who, 1, is_killed=True), _kept(who, 1, fills=True), _kept(who, 4)] for who in contenders],
+        [
+            [who.name, _kept(who, 1, is_killed=True), _kept(who, 1, fills=True), _kept(who, 4)]
+            for who in contenders
+        ],
     )
 
 

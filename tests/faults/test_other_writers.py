@@ -154,7 +154,8 @@ def test_a_writer_keeps_one_batch_until_that_is_large(tmp_path, monkeypatch):
         writer.log()
         names += [path.name for path in tmp_path.glob("*.batches/*.batch")]
         writer.handler.flush()
-    assert (len(names), len(set(names))) == (60, 2)
+    assert len(names) == 60
+    assert len(set(names)) in (2, 3)  # A record's size depends on the digits of the process id.
     assert stored("csv", tmp_path) == ids("a", 60)
 
 

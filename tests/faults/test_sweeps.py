@@ -10,6 +10,7 @@ import os
 import shutil
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
+from string import digits
 
 import pytest
 
@@ -75,6 +76,7 @@ class Play:
 
     def __init__(self, scene, kind, lock, folder, cold=False):
         self.scene, self.kind, self.lock, self.folder, self.cold = scene, kind, lock, folder, cold
+        self.writers_keep_their_turn = True
         self.bystander = self.writer("old").log(scene.old)
         if scene.spilled:
             with held(kind, folder, lock):
@@ -125,6 +127,8 @@ class Play:
 
             outcome = step.run(work, setup=self.victim)
         earlier, rows = self.sure, self.scene.rows
+        if step.fault == EIO and self.scene.spilled and ".batch" in (outcome.call or ""):
+            self.writers_keep_their_turn = False  # Another writer's unreadable batch stops nobody.
         if outcome.killed:
             counts = range(max(outcome.notes, default=0), rows + 1)
         else:
@@ -149,6 +153,8 @@ class Play:
     def agree(self, found, records):
         """With `backupCount`, each file has one record, and only the oldest may be gone."""
         kept = self.scene.options.get("backupCount")
+        if not self.writers_keep_their_turn:
+            found, records = (sorted(each, key=lambda id: id.rstrip(digits)) for each in (found, records))
         return found == records or bool(kept and len(found) >= kept and found == records[-len(found) :])
 
     def finish(self, by_bystander=False):
@@ -252,7 +258,7 @@ WRECKS = [
     ("write", "csv", SHORT_KILL, "victim"),
     ("batch", "trace", SHORT_KILL, ",\\n{"),
     ("compression", "jsonl", KILL, "unlink(log.2"),
-    ("numbered", "jsonl", KILL, "rename(log.jsonl.rotate"),
+    ("numbered", "jsonl", KILL, "rename(log.jsonl.1,"),
     ("numbered with gzip", "jsonl", SHORT_KILL, "\\x1f\\x8b"),
     ("widening", "csv", KILL, "tmp, log.csv)"),
     ("spill", "trace", SHORT_KILL, "[["),

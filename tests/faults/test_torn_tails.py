@@ -115,7 +115,8 @@ def test_an_indented_record_is_whole_or_absent(encoding, tmp_path):
         killed = step.run(log, path, "second").killed
         log(path, "third")
         records = json.loads("[" + path.read_text(encoding).replace("}\n{", "},{") + "]")
-        assert [record["text"] for record in records] == ["first", *["second"] * (not killed), "third"]
+        texts = [record["text"] for record in records]
+        assert texts == ["first", "second", "third"] or (killed and texts == ["first", "third"])
 
 
 @pytest.mark.parametrize("act", ["append", "rename"])

@@ -24,7 +24,7 @@ from pythonjsonlogger.json import JsonFormatter
 import loghandlers
 from tests import audit
 
-resource.setrlimit(resource.RLIMIT_AS, (600 << 20, 600 << 20))
+resource.setrlimit(resource.RLIMIT_DATA, (480 << 20, 480 << 20))
 text = "x" * 200_000_000
 for kind in audit.KINDS:
     for formatter in None, JsonFormatter():
@@ -170,7 +170,7 @@ def test_commands_work_with_more_spills_than_descriptors(tmp_path, kind, capfd):
     with held(kind, tmp_path):
         for writer in range(150):
             write(tmp_path, kind, writer, [0], lock_timeout=0)
-    assert len(list(tmp_path.glob(".*.spill/.*"))) == 150
+    assert len(list(tmp_path.glob(".*.batches/*.batch"))) == 150
     capfd.readouterr()
     assert in_child(run_with_few_descriptors, "cat", "--format=jsonl") == 0
     assert len(capfd.readouterr().out.splitlines()) == 150

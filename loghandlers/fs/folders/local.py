@@ -32,7 +32,7 @@ class Folder:
     # Windows cannot rename or delete a file that is open, so there nobody keeps a data file open.
     keeps_files_open = os.name == "posix"
     open_files_are_pinned = os.name == "nt"
-    # For how long a process that waits for a soft lock only checks that the marker exists.
+    # A waiting process reads a soft lock's marker only once that has stood for so many seconds.
     marker_reading_pause = 0.0
 
     def __init__(self, path: str, mount: Mount) -> None:

@@ -97,7 +97,7 @@ class SMBFolder(SharedFolder):
     """An SMB share, as the Linux client mounts it."""
 
     open_files_are_pinned = True
-    marker_reading_pause = 2.0  # Opening a marker breaks its holder's lease, which can stall both hosts.
+    marker_reading_pause = 2.0  # The client can hang in `open` on a marker that is just being released.
 
     def create(self, path: str, permissions: Permissions) -> KeptDescriptor:
         return self._forbid_reuse(super().create(path, permissions))

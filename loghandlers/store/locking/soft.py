@@ -73,6 +73,7 @@ class SoftLock:
         self._content = os.fsencode(f"{os.getpid()}\n{processes.host()}\n")
         self._template = ""
         self._inode = 0  # That of the template, and so of our marker.
+        self._seen = 0, 0  # The inode and time of the marker that we last waited for.
         self._touched = self._inspected = self._confirmed = float("-inf")
         self._may_hold = False  # It is set before linking, so that no interruption leaks the marker.
 
@@ -136,8 +137,13 @@ class SoftLock:
         return self._folder.link(template, path, self._content, self._permissions)
 
     def _take_over(self, now: float) -> bool:
-        if now - self._inspected < self._folder.marker_reading_pause:
-            return not self._folder.exists(self.path) and self._create(self.path, now)
+        if pause := self._folder.marker_reading_pause:
+            if (status := self._folder.look_up(self.path)) is None:
+                return self._create(self.path, now)
+            if (seen := (status.st_ino, status.st_ctime_ns)) != self._seen:
+                self._seen, self._inspected = seen, now
+            if now - self._inspected < pause:
+                return False
         if now - self._inspected < _TRUST_SECONDS:
             return False
         self._inspected = now

@@ -89,7 +89,10 @@ def test_two_locks_in_one_process_exclude_each_other(marker, hard_links, monkeyp
         ("held by \xff\0", False),
     ],
 )
-def test_only_a_holder_known_to_be_dead_is_cleared_before_it_is_stale(marker, content, cleared_at_once):
+def test_only_a_holder_known_to_be_dead_is_cleared_before_it_is_stale(
+    marker, content, cleared_at_once, monkeypatch
+):
+    monkeypatch.setattr(processes, "age_of", lambda pid: 1.0)  # The living process is not the holder.
     facts = {
         "dead": ended_pid(),
         "alive": os.getppid(),
