@@ -2,11 +2,21 @@
 
 import itertools
 import os
+import sys
+import time
+from contextlib import suppress
 
 from loghandlers.fs.files import POSITIONAL, Descriptor
 
+if sys.platform != "win32":
+    import fcntl
+
 FIRST_MARK = 1 << 30
 _marks = itertools.count(FIRST_MARK)
+
+# A new file gets the lowest free number, so a high one that the program closes is not reused for a while.
+_high_numbers = itertools.cycle(range(512, 960))
+_REUSE_SECONDS = 0.001
 
 
 class KeptDescriptor(Descriptor):
@@ -17,6 +27,8 @@ class KeptDescriptor(Descriptor):
     """
 
     _mark = 0
+    _trusted_seconds = 0.0
+    ours_until = 0.0  # Until this monotonic time, the number is still ours or else closed.
 
     def __init__(self, path: str, flags: int, mode: int = 0o666) -> None:
         super().__init__(path, flags, mode)
@@ -28,12 +40,21 @@ class KeptDescriptor(Descriptor):
         """Whether the number still belongs to this file. If not, it is never used again."""
         try:
             if not self._mark or os.lseek(self.fd, 0, os.SEEK_CUR) == self._mark:
+                self.ours_until = time.monotonic() + self._trusted_seconds
                 return True
         except OSError as error:
             if not error.errno:  # A signal handler has raised it.
                 raise
-        self.fd = -1
+        self.fd, self.ours_until = -1, 0.0
         return False
+
+    def move_high(self) -> None:
+        """Move to a high number, if the system allows it. Then `is_ours` need not precede each use."""
+        if sys.platform != "win32":
+            with suppress(OSError):
+                old, self.fd = self.fd, fcntl.fcntl(self.fd, fcntl.F_DUPFD_CLOEXEC, next(_high_numbers))
+                self._trusted_seconds = _REUSE_SECONDS
+                os.close(old)
 
     def is_same_as(self, status: os.stat_result | None) -> bool:
         """Whether this is the file with that status. The inode of an open file is not reused."""
@@ -59,4 +80,5 @@ class KeptDescriptor(Descriptor):
 
     def close(self) -> None:
         if self.is_ours():
+            self.ours_until = 0.0
             super().close()

@@ -28,6 +28,7 @@ import json
 import os
 import stat
 import sys
+import time
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -94,6 +95,7 @@ class StatusFile:
         mount = folder_at(folder)
         self._file = mount.create(self.path, permissions)
         _open_files.add(self)
+        mount.move_high(self._file)
         try:
             header.inode, header.is_shared = self._file.inode, mount.is_shared
             header.is_locked = mount.flock_holds and self._lock()
@@ -105,7 +107,7 @@ class StatusFile:
     def write(self, data: bytes, offset: int) -> None:
         """Write a slot. A short write, on a full disk, leaves it damaged, and a reader says so."""
         file = self._file
-        if not file.is_ours():
+        if not (time.monotonic() < file.ours_until or file.is_ours()):
             raise OSError(errno.EBADF, "the program has closed it")
         files._os.pwrite(file.fd, data, offset)
 

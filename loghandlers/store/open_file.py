@@ -35,6 +35,7 @@ class OpenFile:
         self._paths = paths
         self._folder = paths.folder
         self._format = format
+        self._is_shared = paths.folder.is_shared
         self._permissions = options.permissions
         self._fsync = options.fsync
         self._locks = locks
@@ -48,7 +49,7 @@ class OpenFile:
         self.layout = format.blank()
         self.state = State()
         # O_APPEND protects the lines of programs that take no lock. Off local disks it trusts a cached size.
-        self._appends = not (self._folder.is_shared or self.layout.trailer)
+        self._appends = not (self._is_shared or self.layout.trailer)
 
     @property
     def is_empty(self) -> bool:
@@ -155,13 +156,13 @@ class OpenFile:
 
     # Catching up with other writers
 
-    def is_current(self) -> bool:
+    def is_current(self, now: float) -> bool:
         """Follow what other writers have appended. Return False if the log needs a `recover`."""
-        file, state_file, now = self._data, self._state_file, time.monotonic()
+        file, state_file = self._data, self._state_file
         if not (self.is_known and file and state_file):
             return False
         try:
-            if now < self._alone_until and self.state.agrees_with(file, self._appends, may_open=True):
+            if now < self._alone_until and self.state.agrees_with(file, self._appends, self._is_shared):
                 self._alone_until = now + _ALONE_SECONDS
                 return True
             size = self.state.size
@@ -172,7 +173,7 @@ class OpenFile:
             return (
                 latest.token == self._token
                 and not latest.intent
-                and latest.agrees_with(file, self._appends, may_open=True)
+                and latest.agrees_with(file, self._appends, self._is_shared)
             )
         except OSError:
             return False
@@ -222,7 +223,7 @@ class OpenFile:
         Its writer may be no dead process, but a host that was cut off from the NFS server. So the file is
         replaced by a copy. The late write then goes to the old file, and its writer finds its lock lost.
         """
-        if not (self._data and (self._folder.is_shared or self._locks.expects_late_writes)):
+        if not (self._data and (self._is_shared or self._locks.expects_late_writes)):
             return
         content = self.content()
         if not self.state.start <= content.size < self.state.size:

@@ -16,7 +16,7 @@ To save calls, a writer trusts what it last saw within these windows, and within
 Window  The writer trusts that                    If that is false                           Set in
 20 ms   a folder's clock has not yet ticked       It only looks at the files too often.      watch.py
 1 ms    no folder further up has been renamed     Records go along with the moved folder.    watch.py
-1 ms    nobody has closed the state file alone    It writes to the program's descriptor.     watch.py
+1 ms    no high descriptor is closed and reused   It uses the program's descriptor.          kept.py
 1 ms    the note is unchanged (local soft lock)   It takes a newly noted lock late.          watch.py
 20 ms   its marker is still in place              Its write may overlap another.             soft.py
 10 s    its marker's time is recent enough        The marker goes stale 10 s early.          soft.py
@@ -101,7 +101,8 @@ class SharedFile:
         """
         try:
             self.locks.acquire(timeout)
-            if not (self._watch.unchanged() and self.file.is_current()):
+            now = time.monotonic()
+            if not (self._watch.unchanged(now) and self.file.is_current(now)):
                 self.recover(entries, timeout)
             if waiting.is_due():
                 waiting.replay()

@@ -16,7 +16,7 @@ _DELAY_SECONDS = 0.001  # A change that can cost no record may go unseen for thi
 
 
 class Watch:
-    def unchanged(self) -> bool:
+    def unchanged(self, now: float) -> bool:
         """Return True only if no name can have changed since the watch was made."""
         return False
 
@@ -59,9 +59,9 @@ class FolderWatch(Watch):
                 self._opened = [(self._folder.keep(folder, os.O_RDONLY), stamp) for folder, stamp in stamps]
         return self
 
-    def unchanged(self) -> bool:
+    def unchanged(self, now: float) -> bool:
         try:
-            if (now := time.monotonic()) >= self._by_path_at:
+            if now >= self._by_path_at:
                 return self._paths_unchanged(now)
             for folder, stamp in self._opened:  # This fails too if the program has closed all descriptors.
                 if os.fstat(folder.fd).st_ctime_ns != stamp:
@@ -93,7 +93,7 @@ class NameWatch(Watch):
         self._locks = locks
         self._bookkeeping_at = 0.0
 
-    def unchanged(self) -> bool:
+    def unchanged(self, now: float) -> bool:
         for path in self._absent:
             if os.access(path, os.F_OK):
                 return False
@@ -104,7 +104,6 @@ class NameWatch(Watch):
             return False
         if not self._file.owns_descriptors():
             return False
-        now = time.monotonic()
         if now < self._bookkeeping_at:
             return True
         self._bookkeeping_at = now + _DELAY_SECONDS

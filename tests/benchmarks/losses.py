@@ -64,4 +64,4 @@ def _kept(contender, writers, is_killed=False, fills=False):
             child.wait()
         with open(next(folder.glob(f"*.{contender.kind}")), newline="") as file:
             rows = csv.DictReader(file) if contender.kind == "csv" else map(audit.strict_json, file)
-            return len({(row["writer"], row["n"]) for row in rows if str(row["n"]).isdigit()})
+            return len({(row["writer"], row["n"]) for row in rows if str(row.get("n")).isdigit()})

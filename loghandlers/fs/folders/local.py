@@ -133,6 +133,11 @@ class Folder:
         permissions.apply(path)
         return file
 
+    def move_high(self, file: KeptDescriptor) -> None:
+        """Spare a much-used file its checks. On a network mount the move would cost more than it saves."""
+        if self.keeps_files_open and not self.is_shared:
+            file.move_high()
+
     def make_subfolder(self, path: str, permissions: Permissions) -> None:
         """Create a folder, or replace an empty one whose creator was killed before setting its mode."""
         permissions.make_folder(path)

@@ -38,8 +38,8 @@ class Flock:
 
     def try_acquire(self, may_repeat: bool = True) -> bool:
         file = self.file
-        if file is None or not file.is_ours():  # The program may have closed it.
-            file = self._open()
+        if file is None or not (time.monotonic() < file.ours_until or file.is_ours()):
+            file = self._open()  # The program may have closed it.
         self._may_hold = True
         try:
             self._folder.lock(file.fd)
@@ -93,6 +93,7 @@ class Flock:
             except PermissionError:  # It is another user's file. Only NFS needs more than reading.
                 file = self._folder.keep(self.path, os.O_RDONLY)
             _descriptors.add(file)
+            self._folder.move_high(file)
         if replaced or self._inode not in (0, file.inode):
             time.sleep(_GRACE_SECONDS)
         self.file, self._inode = file, file.inode

@@ -132,6 +132,7 @@ class Locks:
     def open_fenced(self, path: str) -> KeptDescriptor:
         """Open a hidden file. Where the file system can, it refuses writes to it once our lock is lost."""
         file = self._folder.keep(path)
+        self._folder.move_high(file)
         if self._folder.flock_holds and not self.markers and file.fence():
             _ensure_held(self._flocks)  # Otherwise the fence belongs to a later lease than the lock.
         return file
