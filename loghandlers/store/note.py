@@ -58,7 +58,7 @@ def create_note(paths: LogPaths, note: Note, permissions: Permissions) -> None:
     permissions.make_folder(paths.folder)
     has_backups = any(paths.folder.exists(paths.data + ending) for ending in (".1", ".1.gz"))
     note = note._replace(never_numbered=not (has_backups or note.settings.get("numbered")))
-    paths.folder.publish(temporary_path(paths), paths.note, _dump(note), permissions)
+    paths.folder.begin_file(temporary_path(paths), paths.note, _dump(note), permissions)
 
 
 def replace_note(paths: LogPaths, note: Note, permissions: Permissions) -> None:

@@ -321,7 +321,7 @@ class OpenFile:
 
     def _create(self) -> KeptDescriptor:
         path = self._paths.data
-        self._folder.publish(temporary_path(self._paths), path, b"", self.permissions)
+        self._folder.begin_file(temporary_path(self._paths), path, b"", self.permissions)
         self._header = b""
         file = self._open_data()
         if file.read(1, 0):
@@ -345,7 +345,7 @@ class OpenFile:
 
     def _create_state(self) -> KeptDescriptor:
         path = self._paths.state
-        self._folder.publish(temporary_path(self._paths), path, self.state.pack(), self.permissions)
+        self._folder.begin_file(temporary_path(self._paths), path, self.state.pack(), self.permissions)
         self._state_file = self._locks.open_fenced(path)
         return self._state_file
 

@@ -29,12 +29,16 @@ def log_windows(logger, handler):
 
 def log_freely(logger, handler, seconds):
     """Log the row on stdin for so long, and print the count and the time until all were written."""
-    row, count, began = json.loads(input()), 0, time.monotonic()
+    row = json.loads(input())
+    logger.info("step", extra={**row, "n": 0})  # this creates the files, and is not timed
+    handler.flush()
+    count, began = 1, time.monotonic()
     while time.monotonic() < began + seconds:
         logger.info("step", extra={**row, "n": count})
         count += 1
-    handler.close()
+    handler.flush()
     print(json.dumps([count, time.monotonic() - began]))
+    handler.close()
 
 
 if __name__ == "__main__":

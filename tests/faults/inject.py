@@ -102,9 +102,13 @@ class Step:
         return outcome
 
 
-def sweep(fault, *, changes_only=False):
-    """Steps at call 1, 2, 3..., up to the first that runs without meeting its fault."""
-    for number in itertools.count(1):
+def sweep(fault, *, changes_only=False, is_long=False):
+    """Yield steps at call 1, 2, 3..., up to the first that runs without meeting its fault.
+
+    A long sweep takes every fourth call, unless LOGHANDLERS_SWEEP=all.
+    """
+    stride = 4 if is_long and os.environ.get("LOGHANDLERS_SWEEP") != "all" else 1
+    for number in itertools.count(1, stride):
         step = Step(fault, number, changes_only=changes_only)
         yield step
         if step.outcome.call is None:

@@ -191,7 +191,8 @@ def cases(faults):
 
 def run_sweep(scene, fault, kind, lock, tmp_path):
     for shift in range(3 if EVERYTHING else 1):
-        for step in sweep(fault, changes_only=fault in KILLS or not (scene.looks_fail or EVERYTHING)):
+        changes_only = fault in KILLS or not (scene.looks_fail or EVERYTHING)
+        for step in sweep(fault, changes_only=changes_only, is_long=not changes_only):
             turn = (step.number + shift) % 3
             play = Play(scene, kind, lock, tmp_path / "run", cold=shift == 1)
             play.strike(step, goes_on=turn == 2)
@@ -226,7 +227,7 @@ def test_the_file_may_be_emptied_or_deleted_at_any_step(scene, fault, kind, lock
             os.truncate(path, 0) if fault == "emptied" else os.unlink(path)
 
     for by_bystander in False, True:
-        for step in sweep(throw_away):
+        for step in sweep(throw_away, is_long=True):
             play = Play(scene, kind, lock, folder)
             with held(kind, folder, lock) if scene.locked_out else nullcontext():
                 step.run(lambda victim, play=play: play.act(victim).stats.dropped, setup=play.victim)
@@ -279,7 +280,7 @@ def first_kills(scene, kind, lock, fault, folder):
 
 
 def sweep_recovery(scene, kind, lock, first, fault, folder):
-    for step in sweep(fault, changes_only=fault in KILLS or not EVERYTHING):
+    for step in sweep(fault, changes_only=fault in KILLS or not EVERYTHING, is_long=fault not in KILLS):
         play = Play(scene, kind, lock, folder)
         play.strike(Step(first.fault, first.number, changes_only=True))
         recover_under_fault(play, step)

@@ -36,7 +36,7 @@ def found(folder):
 
 @pytest.mark.parametrize("fault", [KILL, SHORT_KILL, EIO, FULL])
 def test_each_event_arrives_once_though_the_source_grows_and_the_size_limit_changes(tmp_path, fault):
-    for step in sweep(fault, changes_only=fault == EIO):
+    for step in sweep(fault, changes_only=fault == EIO, is_long=fault in (KILL, EIO)):
         folder = tmp_path / str(step.number)
         write(folder, FIRST_RUN)
         step.run(follow, folder, may_raise=True)

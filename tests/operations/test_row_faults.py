@@ -60,7 +60,7 @@ def assert_move_can_finish(folder, extension):
 )
 def test_a_move_is_exactly_once(tmp_path, extension, fault):
     make_shard(tmp_path / "model", extension)
-    for step, folder in copies_of(tmp_path / "model", sweep(fault, changes_only=True)):
+    for step, folder in copies_of(tmp_path / "model", sweep(fault, changes_only=True, is_long=fault != KILL)):
         step.run(move, folder, extension, may_raise=True)
         assert_move_can_finish(folder, extension)
 

@@ -40,6 +40,11 @@ class UnknownFolder(SharedFolder):
                 return os.fstat(file.fd)
         return status
 
+    def look_up(self, path: str) -> os.stat_result | None:
+        if self._listed is not None and self._is_as_listed(path, bool(status := self.cached_stat(path))):
+            return status
+        return super().look_up(path)
+
     def refresh(self, file: Descriptor) -> None:
         """Fetch the size with a read, since GlusterFS ignores a listing's for a file that is much used.
 
@@ -49,10 +54,14 @@ class UnknownFolder(SharedFolder):
         caches.read_directly(file.fd)
         super().refresh(file)
 
+    def _is_as_listed(self, path: str, is_there: bool) -> bool:
+        folder, name = os.path.split(path)
+        listed = self._listed
+        return folder == self.path and listed is not None and (name in listed) == is_there
+
     def _refresh_name(self, path: str) -> None:
         folder, name = os.path.split(path)
-        listed = self._listed if folder == self.path else None
-        if listed is not None and (name in listed) == os.path.lexists(path):
+        if self._listed is not None and self._is_as_listed(path, os.path.lexists(path)):
             return
         # A listing renews the names that it holds, but the client goes on showing one that it lacks.
         deadline = time.monotonic() + _FORGET_SECONDS

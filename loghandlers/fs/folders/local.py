@@ -164,6 +164,10 @@ class Folder:
             raise
         return size
 
+    def begin_file(self, temporary: str, path: str, data: bytes, permissions: Permissions) -> bool:
+        """Like `publish`, for a file whose readers can do without its content."""
+        return self.publish(temporary, path, data, permissions)
+
     def publish(self, temporary: str, path: str, data: bytes, permissions: Permissions) -> bool:
         """Create `path` atomically, by way of `temporary`. Return False if it exists already."""
         try:

@@ -83,6 +83,14 @@ class CephFolder(SharedFolder):
     time_shows_changes = True
     keeps_files_open = True
 
+    def begin_file(self, temporary: str, path: str, data: bytes, permissions: Permissions) -> bool:
+        """Make no hard link: hosts that contend for one wait up to 5 s for the server's journal."""
+        try:
+            self.write_new(path, [data], permissions)
+        except FileExistsError:
+            return False
+        return True
+
 
 class ClusterFolder(SharedFolder):
     """Lustre or GPFS. Their flock covers one host only, unless Lustre is mounted with `flock`."""

@@ -59,6 +59,7 @@ class Batch:
         self.spilled_until = 0  # The records before this offset are only in the file.
         self._due_size, self._due_count = size + _DUE_BYTES, _DUE_RECORDS
         self._ends_at, self._check_at = time.monotonic() + _IDLE_SECONDS, 0.0
+        disk.move_high(file)
         if disk.flock_holds and os.name == "posix":  # On Windows the lock would keep readers out.
             with suppress(OSError):
                 disk.lock(file.fd)  # Every host can now see that its writer lives, whatever the clocks say.
@@ -67,13 +68,14 @@ class Batch:
         """Store one record, or return None if the batch has ended. Return whether a replay is now due."""
         with self.mutex:
             was_open, self.is_open = self.is_open, False  # So an exception ends the batch.
-            if not (
-                was_open and (self.file.is_ours() if time.monotonic() < self._check_at else self._lasts())
-            ):
+            file, now = self.file, time.monotonic()
+            if not (was_open and (now < self._check_at or self._lasts())):
+                return None
+            if not (now < file.ours_until or file.is_ours()):
                 return None
             end = self.size + len(line)
             try:
-                self.file.write(line, self.size)
+                file.write(line, self.size)
                 self.records.append((entry, end))
                 self.size, self.is_open = end, True
             except BaseException:
@@ -136,14 +138,10 @@ class Batch:
     def _lasts(self) -> bool:
         """Whether the batch may take another record. A check of its path would make a network mount wait."""
         now = time.monotonic()
-        was_idle, self._ends_at, self._check_at = (
-            now > self._ends_at,
-            now + _IDLE_SECONDS,
-            now + _IN_PLACE_SECONDS,
-        )
-        if self.disk.is_shared:
-            return not was_idle and self.file.is_ours()
-        return not was_idle and self.file.is_same_as(self.disk.cached_stat(self.name.path))
+        if now > self._ends_at:
+            return False
+        self._ends_at, self._check_at = now + _IDLE_SECONDS, now + _IN_PLACE_SECONDS
+        return self.disk.is_shared or self.file.is_same_as(self.disk.cached_stat(self.name.path))
 
 
 class OwnBatches:

@@ -86,7 +86,7 @@ class Flock:
         if not self._folder.exists(self.path):
             replaced = self._folder.exists(self._state_path)
             self._permissions.make_folder(self._folder)
-            self._folder.publish(temporary_path(self._paths), self.path, b"", self._permissions)
+            self._folder.begin_file(temporary_path(self._paths), self.path, b"", self._permissions)
         with _no_fork:  # A child must know of every lock descriptor that it inherits.
             try:
                 file = self._folder.keep(self.path)

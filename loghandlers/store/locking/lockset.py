@@ -239,9 +239,12 @@ class Locks:
         for kind, folder in sorted(specs, key=str, reverse=True):
             is_there = folder in (None, self._options.lock_folder) or os.path.isdir(folder or "")
             if is_there and (kind == "soft" or self._flock_works):
-                lock = (SoftLock if kind == "soft" else Flock)(
-                    self._paths, _lock_folder(self._paths, folder), permissions
-                )
+                lock: Flock | SoftLock
+                if kind == "soft":
+                    lock = SoftLock(self._paths, _lock_folder(self._paths, folder), permissions)
+                else:  # A lock file stays in place, so the listing of the log's turn serves for it too.
+                    place = _lock_folder(self._paths, folder) if folder else self._folder
+                    lock = Flock(self._paths, place, permissions)
                 members.setdefault(lock.path, lock)
         self._members = list(members.values())
         self._last_first = self._members[::-1]

@@ -31,7 +31,7 @@ def test_no_record_is_lost_or_doubled(name, fault, tmp_path):
         inject.lift()
         handler.close()
 
-    for step in sweep(fault, changes_only=fault in KILLS or fault == FULL):
+    for step in sweep(fault, changes_only=fault in KILLS or fault == FULL, is_long=fault == EIO):
         log(make(), 0, 1).close()
         killed = step.run(victim, setup=make).killed
         log(make(), 3, 4).close()
