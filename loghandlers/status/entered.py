@@ -18,9 +18,7 @@ _ROOM = SLOT_BYTES - TIME_DIGITS - 2  # beside the mark and the line's end
 _BRIEF, _FLOOD = 100, 100  # so many microseconds, and so many such spans in a row
 _MOST_CACHED = 1024  # names, and lanes
 _LONGEST_TEXT = 80  # bytes of each name, where a slot would overflow
-_CHEAP = frozenset(
-    {str, int, float, bool, type(None)}
-)  # to read any other value, such as a tensor, may be slow
+_CHEAP = frozenset({str, int, float, bool, type(None)})  # Reading a tensor, say, may be slow.
 
 
 def trackers_for(logger: logging.Logger, level: int) -> list[Tracker]:

@@ -219,9 +219,8 @@ class Writer:
             is_first, self._cleaned_after = self._cleaned_after < 0, log.rotations_tried
             if is_first or self._options.compresses_or_prunes:
                 self._cleaner.start()
-        if (
-            max_age and not self._age_timer.is_set
-        ):  # Another writer may begin a file, and die before it is old.
+        # Another writer may begin a file, and die before it is old.
+        if max_age and not self._age_timer.is_set:
             self._age_timer.set(max(max_age - log.age, 0.01))
 
     def _rotate_if_old(self) -> None:

@@ -32,6 +32,8 @@ def log_freely(logger, handler, seconds):
     row = json.loads(input())
     logger.info("step", extra={**row, "n": 0})  # this creates the files, and is not timed
     handler.flush()
+    print("ready", flush=True)
+    input()
     count, began = 1, time.monotonic()
     while time.monotonic() < began + seconds:
         logger.info("step", extra={**row, "n": count})

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -62,9 +61,11 @@ def _rate(checkout, name, hosts, other_files, options, seconds):
                 [*command, *script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
             )
             writers.append(stack.enter_context(process))
-        time.sleep(1)
         for number, writer in enumerate(writers):
             print(json.dumps(make_row(number, 0)), file=writer.stdin, flush=True)
+        require(all([writer.stdout.readline() for writer in writers]), "a writer did not start")
+        for writer in writers:
+            print(file=writer.stdin, flush=True)
         results = [json.loads(writer.communicate()[0]) for writer in writers]
     if checkout == ROOT:
         audit_log("csv", Path(os.environ["BACKING"], name), [count for count, _ in results])

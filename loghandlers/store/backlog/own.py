@@ -263,10 +263,8 @@ class OwnBatches:
                 files.sync_folder(self._folder)
                 files.sync_folder(os.path.dirname(self._folder))
             if not is_beside_log or read_progress(paths).generation == progress.generation:
-                with suppress(OSError):
-                    permissions.make_folder(
-                        self.spill_folder
-                    )  # This makes other writers look at the batches.
+                with suppress(OSError):  # This folder makes other writers look at the batches.
+                    permissions.make_folder(self.spill_folder)
                 batch = Batch(name, progress.log_id, file, len(header), disk, permissions)
         finally:
             if batch is None:

@@ -17,9 +17,7 @@ class Waits:
 
     def __init__(self, *, local: bool) -> None:
         self.total = 0.0  # The seconds spent waiting so far.
-        self._queued: dict[
-            int, float
-        ] = {}  # For each waiting thread, the value of `total` when its call began.
+        self._queued: dict[int, float] = {}  # For each waiting thread, `total` when its call began.
         self._local = local
 
     def join_queue(self) -> None:
