@@ -63,7 +63,7 @@ def _rate(checkout, name, hosts, other_files, options, seconds):
             writers.append(stack.enter_context(process))
         for number, writer in enumerate(writers):
             print(json.dumps(make_row(number, 0)), file=writer.stdin, flush=True)
-        require(all([writer.stdout.readline() for writer in writers]), "a writer did not start")
+        require(all(writer.stdout.readline() for writer in writers), "a writer did not start")
         for writer in writers:
             print(file=writer.stdin, flush=True)
         results = [json.loads(writer.communicate()[0]) for writer in writers]
