@@ -33,11 +33,9 @@ class Timer:
             _thread.start_new_thread(self._wait_and_call, (lock, min(seconds, _thread.TIMEOUT_MAX)))
         except BaseException as error:
             self.is_set = False
-            if not isinstance(
-                error, RuntimeError
-            ):  # That means no threads are left, or the interpreter is ending.
-                raise
-            return False
+            if isinstance(error, RuntimeError):  # No threads are left, or the interpreter is ending.
+                return False
+            raise
         return True
 
     def cancel(self) -> None:

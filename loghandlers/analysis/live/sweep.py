@@ -36,9 +36,9 @@ class LiveSweep:
             raise ValueError(self.problems[0])
         columns = dict.fromkeys(name for source in live for name in source.table.columns)
         runs = [run for source in live for run in source.runs]
-        return gathered(
-            [*map(copy, runs)] if self.by else runs, columns, self.x, self.by
-        )  # `by` renames them
+        if self.by:  # It renames the runs.
+            runs = [*map(copy, runs)]
+        return gathered(runs, columns, self.x, self.by)
 
 
 class _LiveSource:

@@ -45,9 +45,7 @@ class Copier:
             reader = BatchReader(stream_of(content), path, position, log.format.name, grows=grows)
             header = reader.header or {"format": log.format.name, "settings": log.format.settings}
             if header["format"] != log.format.name:
-                if (
-                    content.size <= reader.position
-                ):  # It is from an earlier log at this path, and all written.
+                if content.size <= reader.position:  # An earlier log at this path has had all of it.
                     return True
                 problem = f"it holds {header['format']} records; give each kind of handler a file of its own"
                 raise LogFileError(problem, path)
