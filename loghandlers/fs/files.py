@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import stat
 import sys
 from contextlib import suppress
 from typing import Any, Self
@@ -116,6 +117,14 @@ def take_name(temporary: str, path: str) -> bool:
             return False
         os.rename(temporary, path)  # a file system without hard links
     return True
+
+
+def is_irregular(path: str) -> bool:
+    """Whether `path` is a folder, a pipe or the like. It looks only once, since files come and go."""
+    try:
+        return not stat.S_ISREG(os.stat(path).st_mode)
+    except OSError:
+        return False
 
 
 def sync_folder(folder: str) -> None:

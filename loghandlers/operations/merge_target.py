@@ -22,7 +22,7 @@ def check_target(target: StrPath, logs: list[str]) -> None:
     """Raise unless `target` can be a file of its own, apart from the source logs."""
     refuse_url("target", target)
     path = LogPaths(target).data
-    if os.path.exists(path) and not os.path.isfile(path):
+    if files.is_irregular(path):
         kind = "a folder" if os.path.isdir(path) else "not a regular file"
         raise ValueError(f"the target {path} is {kind}; name a file")
     for log in logs:

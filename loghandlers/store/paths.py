@@ -49,7 +49,7 @@ class LogPaths:
             hidden_in = os.path.join(
                 tempfile.gettempdir(), f"loghandlers-{os.getuid()}-{os.getpgrp()}-{inode}"
             )
-        elif os.path.islink(self.data) and (os.path.isfile(self.data) or not os.path.exists(self.data)):
+        elif os.path.islink(self.data) and not files.is_irregular(self.data):
             # Two names for one file must share a lock, and a rename must not replace the link.
             self.data = os.path.realpath(self.data)
         self._home = hidden_in or os.path.dirname(self.data)

@@ -208,7 +208,7 @@ class Snapshot:
         self._rotated = sorted({*self._rotated, *again})
 
     def _hold_open_file(self) -> tuple[Content | None, KnownTail]:
-        if os.path.exists(self.paths.data) and not os.path.isfile(self.paths.data):
+        if files.is_irregular(self.paths.data):
             raise LogFileError("it is not a regular file", self.paths.data)
         self._open_file = self.intent = None
         try:

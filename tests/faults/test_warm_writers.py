@@ -40,7 +40,7 @@ def test_it_leaves_the_same_bytes_as_a_writer_that_checks_everything(kind, lock,
     assert fast.is_warm
 
     for watch in (FolderWatch, NameWatch):
-        monkeypatch.setattr(watch, "unchanged", lambda self: False)
+        monkeypatch.setattr(watch, "unchanged", lambda self, now: False)
     Writer(kind, tmp_path / "general", "a", **options).log(fast.count, **more)
     assert outcome(tmp_path / "fast") == outcome(tmp_path / "general")
 

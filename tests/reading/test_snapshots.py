@@ -1,5 +1,6 @@
 """Reading many logs at once."""
 
+import itertools
 import os
 import subprocess
 from collections import Counter
@@ -8,6 +9,7 @@ import pytest
 
 from loghandlers import check, merge_rows, read_events, read_rows
 from loghandlers.reading import snapshots
+from loghandlers.store.snapshot import Snapshot
 from tests.row_logs import numbered, numbers_by_writer, numbers_in, start_python, start_writer, write_rows
 
 
@@ -108,3 +110,20 @@ def test_the_folder_is_not_listed_for_each_log(tmp_path, monkeypatch, name, text
     assert listed.count(str(tmp_path)) < 10
     assert check(tmp_path) == []
     assert listed.count(str(tmp_path)) < 20
+
+
+def test_a_file_that_goes_just_after_any_look_at_it_is_not_called_irregular(tmp_path, monkeypatch):
+    def stat_and_delete(name, **options):
+        status = real(name, **options)
+        if name == str(path) and next(looks) == last_look:
+            path.unlink()
+        return status
+
+    path, real = tmp_path / "m.csv", os.stat
+    for last_look in range(4):  # noqa: B007 (the function above reads it)
+        path.write_text("n\n1\n")
+        looks = itertools.count()
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", stat_and_delete)
+            with Snapshot(str(path)) as snapshot:
+                assert snapshot.exists or not path.exists()
