@@ -1,9 +1,11 @@
 import logging
+import weakref
 
 import pytest
 
 import loghandlers
 from loghandlers.records import launchers
+from loghandlers.store.timer import Timer
 from tests.children import Child
 
 
@@ -36,3 +38,20 @@ def log_to(request):
 def no_child_outlives_its_test():
     yield
     Child.end_all()
+
+
+@pytest.fixture(autouse=True)
+def no_timer_outlives_its_test():
+    """A handler that is left open would retry its spill during later tests, and warn on their stderr."""
+    timers, original = weakref.WeakSet(), Timer.__init__
+
+    def remember(timer, action):
+        original(timer, action)
+        timers.add(timer)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Timer, "__init__", remember)
+        yield
+    for timer in list(timers):
+        timer._action = lambda: None  # A call that is under way may set it again.
+        timer.cancel()
