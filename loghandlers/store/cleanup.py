@@ -103,7 +103,9 @@ def compress(
     try:
         with folder.open(path) as file:
             before = os.fstat(file.fd)
-            if (purpose := f"gzip{before.st_ino}") in remove_leftovers(paths):
+            purpose = f"gzip{before.st_ino}"
+            # Compressing a small file twice costs less than a listing of the folder for each.
+            if before.st_size > _PIECE_BYTES and purpose in remove_leftovers(paths):
                 return
             temporary = temporary_path(paths, purpose)
             chunks = gzipped(_pieces(file.read, before.st_size))
