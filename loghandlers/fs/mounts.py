@@ -1,5 +1,6 @@
 """Finds the mount that holds a folder."""
 
+import ntpath
 import os
 import re
 import sys
@@ -60,5 +61,5 @@ def _look_up(folder: str, device: int, second: int) -> Mount:
 def _seems_local(folder: str) -> bool:
     """With no mount table, trust a Windows drive letter, or the system's own disk."""
     if os.name == "nt":
-        return not folder.startswith("\\\\")
+        return ntpath.splitdrive(folder)[0].endswith(":")  # `realpath` can give a drive as \\?\C:
     return os.stat(folder).st_dev in {os.stat(root).st_dev for root in ("/", "/var") if os.path.exists(root)}
