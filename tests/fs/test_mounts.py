@@ -1,6 +1,7 @@
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -112,3 +113,17 @@ def test_only_the_folder_classes_open_a_file_or_know_a_cache():
     sources = (path for path in package.rglob("*.py") if path.relative_to(package).parts[0] != "fs")
     low_level = re.compile(r"Descriptor\(|fs\.caches|fs\.mounts")
     assert [path.name for path in sources if low_level.search(path.read_text(encoding="utf-8"))] == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "is_local"),
+    [
+        (r"C:\runs", True),
+        (r"\\?\C:\runs", True),
+        (r"\\host\share\runs", False),
+        (r"\\?\UNC\host\share", False),
+    ],
+)
+def test_on_windows_only_a_drive_letter_is_local(folder, is_local, monkeypatch):
+    monkeypatch.setattr(mounts, "os", SimpleNamespace(name="nt"))
+    assert mounts._seems_local(folder) == is_local
