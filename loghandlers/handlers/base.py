@@ -114,7 +114,7 @@ class SharedHandler(spawn.Inheritable):
                     status.note_progress()
         except Exception as error:
             self.stats.dropped += 1
-            reason = error if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"
+            reason = str(error) if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"
             cause = None if isinstance(error, RecordRefused) else type(error)
             self._reporter.warn_once(self.secrets.mask(f"a record was dropped: {reason}"), cause)
 

@@ -19,12 +19,13 @@ from tests.faults.logs import held
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs RLIMIT_AS and /proc")
 
 HUGE_TEXT = """
-import logging, resource, sys
+import gc, logging, resource, sys
 from pythonjsonlogger.json import JsonFormatter
 import loghandlers
 from tests import audit
 
 resource.setrlimit(resource.RLIMIT_DATA, (480 << 20, 480 << 20))
+gc.disable()  # A refused record must go at once, and not wait in a cycle.
 text = "x" * 200_000_000
 for kind in audit.KINDS:
     for formatter in None, JsonFormatter():
