@@ -27,7 +27,7 @@ class Reporter:
             return
         warned.add(cause)
         last = " (no more of this kind will be printed)" if len(warned) == self._MOST_OF_A_KIND else ""
-        line = _visible(f"{self._prefix}{text}{last}") + "\n"
+        line = visible(f"{self._prefix}{text}{last}") + "\n"
         try:
             sys.stderr.write(line)
             sys.stderr.flush()
@@ -36,6 +36,6 @@ class Reporter:
                 os.write(2, line.encode(errors="backslashreplace"))
 
 
-def _visible(text: str) -> str:
+def visible(text: str) -> str:
     """Show control codes as text, such as `\\x1b`. A file's name or a key may hold any."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

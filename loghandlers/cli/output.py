@@ -7,7 +7,7 @@ from loghandlers.analysis.folders import run_column
 from loghandlers.cli.terminal import printable
 from loghandlers.errors import LogFileError, RecordRefused
 from loghandlers.formats.base import Entry
-from loghandlers.formats.csv import CSVFormat, Rows
+from loghandlers.formats.csv import CSVFormat
 from loghandlers.formats.jsonl import JSONLinesFormat
 from loghandlers.fs.streams import NO_CONTENT
 from loghandlers.operations.targets import entries_for, entries_from_dicts
@@ -59,9 +59,7 @@ class RowOutput:
         """Convert a page to entries, each with its row count. With `run`, each row begins with that."""
         if run is None:
             return entries_for(self.format, page)
-        records = page.records
-        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in page.dicts())
-        return self.entries_of_rows(list(rows), page.path, run)
+        return self.entries_of_rows(page.standard_rows(), page.path, run)
 
     def entries_of_rows(self, rows: list[Row], path: str, run: str | None) -> Iterable[tuple[Entry, int]]:
         if run is not None:

@@ -12,7 +12,7 @@ from loghandlers.formats.jsontext import dumps
 from loghandlers.reading.status import find_statuses, read_status
 from loghandlers.status.processes import Process
 from loghandlers.status.runs import RunStatus
-from loghandlers.status.verdict import duration_text, main_spans, ranges_text, span_names
+from loghandlers.status.verdict import duration_text, main_spans, ranges_text, situation, span_names
 
 EXAMPLES = """\
 loghandlers status run
@@ -61,8 +61,7 @@ def _lines(run: str, status: RunStatus) -> Iterator[list[str]]:
     folds = len(status.processes) > _MOST_UNFOLDED
     groups: dict[object, list[Process]] = defaultdict(list)
     for process in status.processes:
-        likeness = process.is_worker, process.state, process.step, process.error, *span_names(process)
-        groups[likeness if folds else id(process)].append(process)
+        groups[situation(process) if folds else id(process)].append(process)
     for group in groups.values():
         last = max(group, key=lambda process: process.seen)
         hosts = {process.host for process in group}

@@ -63,6 +63,12 @@ def age_of(pid: int) -> float:
     return math.inf
 
 
+def birth_of(pid: int) -> str:
+    """Return when this host's process `pid` began, in the kernel's own terms, or "" if that is not known."""
+    fields = _status_of(pid)
+    return fields[19].decode() if len(fields) > 19 else ""
+
+
 def _status_of(pid: int) -> list[bytes]:
     """Return the fields of /proc/PID/stat that follow the name, or none."""
     try:

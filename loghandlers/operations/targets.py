@@ -55,8 +55,7 @@ def entries_for(format: Format, page: Page) -> Iterator[tuple[Entry, int]]:
     elif isinstance(records, Lines) and not isinstance(format, CSVFormat):
         yield "\n".join(filter(None, map(str.strip, records.text.split("\n")))), count
     else:
-        rows = records.standard_dicts() if isinstance(records, Rows) else (row for _, row in page.dicts())
-        yield from entries_from_dicts(format, list(rows), page.path)
+        yield from entries_from_dicts(format, page.standard_rows(), page.path)
 
 
 def entries_from_dicts(format: Format, rows: list[Row], path: str) -> Iterator[tuple[Entry, int]]:

@@ -37,8 +37,7 @@ def _recorded_encoding(path: StrPath) -> str | None:
     data = LogPaths(path).data
     paths = LogPaths(log_by_name(data) or data)
     with suppress(OSError, LogFileError), paths.folder.open(paths.state) as file:
-        memo = state.read(file, paths.state).memo
-        return Detected.from_memo(memo.rstrip(b"\0").decode("ascii", "ignore")).encoding
+        return Detected.from_memo(state.read(file, paths.state).memo_text()).encoding
     return None
 
 

@@ -18,7 +18,6 @@ from loghandlers.reading.discover import (
     Sources,
     StrPath,
     as_paths,
-    find_logs,
     natural_key,
 )
 from loghandlers.reading.formats import holds_events, make_format
@@ -52,6 +51,12 @@ class Page(NamedTuple):
         """Yield each row, with the index that `error` and `without` take."""
         with errors_in(self.path):
             yield from self.records.dicts()
+
+    def standard_rows(self) -> list[Row]:
+        """Return the rows, with a decimal point in each number."""
+        if isinstance(self.records, Rows):
+            return list(self.records.standard_dicts())
+        return [row for _, row in self.dicts()]
 
     def row_count(self) -> int:
         """Count the rows, and raise if one cannot be read."""
@@ -91,10 +96,6 @@ def table_snapshots(sources: Sources, *, exclude: StrPath | None = None) -> Iter
     return snapshots_of(
         find_tables(paths, exclude=exclude), lambda: find_tables(paths, exclude=exclude, missing_ok=True)
     )
-
-
-def has_tables(folder: StrPath) -> bool:
-    return os.path.isdir(folder) and any(map(_is_surely_a_table, find_logs(folder)))
 
 
 def open_reader(path: str, stream: IO[bytes], format: Format, *, cut: bool = False) -> Reader:

@@ -10,7 +10,7 @@ import orjson
 from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
 from loghandlers.records.scope import current_values
-from loghandlers.records.values import Row
+from loghandlers.records.values import SCALARS, Row
 from loghandlers.status.file import SLOT_BYTES, TIME_DIGITS, StatusFile
 from loghandlers.status.tracker import Tracker, as_step
 
@@ -18,7 +18,6 @@ _ROOM = SLOT_BYTES - TIME_DIGITS - 2  # beside the mark and the line's end
 _BRIEF, _FLOOD = 100, 100  # so many microseconds, and so many such spans in a row
 _MOST_CACHED = 1024  # names, and lanes
 _LONGEST_TEXT = 80  # bytes of each name, where a slot would overflow
-_CHEAP = frozenset({str, int, float, bool, type(None)})  # Reading a tensor, say, may be slow.
 
 
 def trackers_for(logger: logging.Logger, level: int) -> list[Tracker]:
@@ -66,7 +65,7 @@ class Entered:
         if filters or handler.filters or handler.formatter or not tracker.is_trace:
             row = _step_of(row)
         elif current_values() or not (
-            handler._context.is_empty and _CHEAP.issuperset(map(type, row.values()))
+            handler._context.is_empty and SCALARS.issuperset(map(type, row.values()))
         ):
             row = _cheap_part(tracker.context | current_values() | row)
         if not handler.secrets.is_empty:
@@ -145,7 +144,8 @@ def _step_of(row: Row) -> Row:
 
 
 def _cheap_part(row: Row) -> Row:
-    return {key: value for key, value in row.items() if type(value) in _CHEAP} | _step_of(row)
+    """Keep the scalars. Reading any other value, such as a tensor, may be slow."""
+    return {key: value for key, value in row.items() if type(value) in SCALARS} | _step_of(row)
 
 
 def _without_secrets(tracker: Tracker, row: Row) -> Row:

@@ -32,15 +32,11 @@ import time
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from loghandlers.fs import files, processes
+from loghandlers.fs import files, locks, processes
 from loghandlers.fs.folders import folder_at
 from loghandlers.fs.permissions import Permissions
-
-if sys.platform != "win32":
-    import fcntl
 
 VERSION = 1
 FOLDER = ".status"
@@ -153,7 +149,7 @@ class StatusFile:
     def _lock(self) -> bool:
         if sys.platform != "win32":
             with suppress(OSError):
-                fcntl.flock(self._file.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                locks.lock(self._file.fd)
                 return True
         return False
 
@@ -170,14 +166,6 @@ def encode_header(header: Header) -> bytes:
         fields["error"] = fields["error"][: len(fields["error"]) // 2]
         fields["failed_in"] = fields["failed_in"][1:]
     return line
-
-
-def birth_of(pid: int) -> str:
-    """When this host's process `pid` started, in the kernel's own terms. Empty if that is not known."""
-    try:
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[19].decode()
-    except (OSError, IndexError):
-        return ""
 
 
 def _close_inherited_files() -> None:

@@ -139,7 +139,9 @@ class StatusFolder:
     def _is_alive(self, stored: Stored) -> bool | None:
         header, folder = stored.header, self._folder
         if processes.is_here(stored.tag):
-            return not processes.is_known_dead(stored.tag) and file.birth_of(header.pid) in ("", header.born)
+            if processes.is_known_dead(stored.tag):
+                return False
+            return processes.birth_of(header.pid) in ("", header.born)
         if sys.platform == "win32" or stored.is_copy or not (header.is_locked and folder.flock_holds):
             return None
         if folder.is_shared and not header.is_shared:  # clients do not see a flock on the server's own disk

@@ -224,7 +224,7 @@ class Tracker:
             host=host,
             pid=self._pid,
             rank=rank,
-            born=file.birth_of(self._pid),
+            born=processes.birth_of(self._pid),
             began=self._began,
             log=log,
             pattern=os.path.basename(handler._label),

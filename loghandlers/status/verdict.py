@@ -96,8 +96,8 @@ def _death(processes: list[Process], names: _Names) -> str | None:
     if not dead:
         return None
     first = _first_to_die(dead)
-    alike = [process for process in dead if _situation(process) == _situation(first)]
-    others = [process for process in processes if _situation(process) != _situation(first)]
+    alike = [process for process in dead if situation(process) == situation(first)]
+    others = [process for process in processes if situation(process) != situation(first)]
     # A kill leaves no time. Of several killed processes we know only which was the first to fall silent.
     is_certain = first.state == "failed" or all(process.state != "killed" for process in others)
     heading = "Died" if not others else "Died first" if is_certain else "Stopped first"
@@ -131,10 +131,10 @@ def _hang(processes: list[Process], names: _Names) -> str | None:
     elif finished := [process for process in processes if process.state == "finished"]:
         return f"Stuck: {names.of(finished)} finished without the others.{_waiting(live, names)}"
     else:  # their collectives do not match, so the odd one out is at fault
-        suspects, counts = live, Counter(map(_situation, live))
-        first = min(live, key=lambda one: (counts[_situation(one)], _has_been_there(one), _reach(one)))
-    alike = [process for process in suspects if _situation(process) == _situation(first)]
-    others = [process for process in live if _situation(process) != _situation(first)]
+        suspects, counts = live, Counter(map(situation, live))
+        first = min(live, key=lambda one: (counts[situation(one)], _has_been_there(one), _reach(one)))
+    alike = [process for process in suspects if situation(process) == situation(first)]
+    others = [process for process in live if situation(process) != situation(first)]
     sentence = f"Stuck: {names.of(alike)}, {_place(first)}, for {duration_text(_time_in_place(first))}."
     if first.state == "unknown":
         sentence += " It may have died."
@@ -189,7 +189,8 @@ def _reach(process: Process) -> tuple[float, list[int], int]:
     return process.step or 0, [span.order for span in main_spans(process)], process.seen
 
 
-def _situation(process: Process) -> tuple[object, ...]:
+def situation(process: Process) -> tuple[object, ...]:
+    """Return what processes share if they are to be named together."""
     return process.state, process.is_worker, process.step, process.error, *span_names(process)
 
 

@@ -73,9 +73,12 @@ class State:
         found = file.read(self.size + 1 - before, before)
         return found[at - before :] == tail and (found[0] != 0 or file.read(len(HOLE), 0) != HOLE)
 
+    def memo_text(self) -> str:
+        return self.memo.rstrip(b"\0").decode("ascii", "ignore")
+
     def known(self, content: Content) -> KnownTail:
         """Compare the file with the last write, to find up to where it is known to be sound."""
-        memo = self.memo.rstrip(b"\0").decode("ascii", "ignore")
+        memo = self.memo_text()
         if not self.size or content.size < self.start:
             return KnownTail()
         tail_at = self.size - len(self.tail)

@@ -79,8 +79,3 @@ class Chart(NamedTuple):
         """Return the fewest rows that hold the panels, and the fewest columns that those need."""
         down = math.ceil(len(self.panels) / most_across)
         return down, math.ceil(len(self.panels) / down)
-
-
-def visible(text: str) -> str:
-    """Escape the characters that cannot be printed."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)

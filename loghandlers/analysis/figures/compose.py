@@ -10,11 +10,11 @@ import pandas as pd
 
 from loghandlers.analysis.choosing import Choice, choose, labels, match_metrics
 from loghandlers.analysis.curves import Run
-from loghandlers.analysis.figures.chart import Chart, visible
+from loghandlers.analysis.figures.chart import Chart
 from loghandlers.analysis.figures.limits import fitted_panels
 from loghandlers.analysis.figures.lines import line_of
 from loghandlers.analysis.figures.order import main_metrics
-from loghandlers.report import Reporter
+from loghandlers.report import Reporter, visible
 
 _MOST_WRITERS = 16  # that get a line each; more become a mean and a band
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?(?:e-?\d+)?)")

@@ -11,12 +11,13 @@ from rich.text import Text
 from loghandlers.analysis.choosing import Choice, Ranking, choose, labels
 from loghandlers.analysis.compare import status_of
 from loghandlers.analysis.curves import Run
-from loghandlers.analysis.figures.chart import COLORS, visible
+from loghandlers.analysis.figures.chart import COLORS
 from loghandlers.analysis.figures.compose import View, chart_of, named_lines
 from loghandlers.analysis.figures.terminal import PANEL_HEIGHT, draw_legend, draw_panels, most_across
 from loghandlers.analysis.live.listing import RunLine, draw_listing
 from loghandlers.analysis.live.speed import Pace, Speedometer
 from loghandlers.analysis.live.sweep import LiveSweep
+from loghandlers.report import visible
 from loghandlers.status.runs import RunStatus
 
 _MOST_ALERTS = 3

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from rich.table import Table
 from rich.text import Text
 
-from loghandlers.analysis.figures.chart import visible
 from loghandlers.analysis.live.speed import Pace
+from loghandlers.report import visible
 
 _STYLES = {"diverged": "red", "failed": "red", "killed": "red", "running": "green", "unknown": "yellow"}
 _LEAST_WIDTHS = {"settings": 0, "run": 8}  # of the columns that give way in a narrow window, in that order

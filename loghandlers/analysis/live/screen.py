@@ -12,7 +12,7 @@ from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from loghandlers.analysis.figures.chart import visible
+from loghandlers.report import visible
 
 Draw = Callable[[int, int | None], RenderableType]  # from a width, and a height unless the page may scroll
 
