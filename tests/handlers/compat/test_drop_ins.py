@@ -237,6 +237,7 @@ def write_rows(package, name, path, writer, numbers, options):
     for n in numbers:
         audit.logger_for(handler).info("", extra={"writer": writer, "n": n})
         time.sleep(0.006 * ("when" in options))
+    handler.close()  # a `Child` runs no exit hooks, and would end in the middle of a compression
     return handler.num_rollovers
 
 
