@@ -18,7 +18,7 @@ from loghandlers.formats.csv import Rows
 from loghandlers.formats.numbers import TEXT_COLUMNS
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.columns import Cells, read_cells
-from loghandlers.reading.tables import Page
+from loghandlers.reading.pages import Page
 from loghandlers.reading.types import Converter, typed_columns
 from loghandlers.store.snapshot import Snapshot
 

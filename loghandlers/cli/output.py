@@ -12,7 +12,7 @@ from loghandlers.formats.jsonl import JSONLinesFormat
 from loghandlers.fs.streams import NO_CONTENT
 from loghandlers.operations.targets import entries_for, entries_from_dicts
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Page, Row
+from loghandlers.reading.pages import Page, Row
 from loghandlers.report import Reporter
 
 

@@ -12,7 +12,8 @@ from loghandlers.formats.options import ReadOptions
 from loghandlers.operations.conditions import Condition, text_of
 from loghandlers.operations.remove_rows import Where, remove_matching
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Page, Row, find_tables, pages_of, table_snapshots
+from loghandlers.reading.pages import Page, Row
+from loghandlers.reading.tables import find_tables, pages_of, table_snapshots
 
 EXAMPLES = """\
 loghandlers remove results.csv --where 'return_code!=0'

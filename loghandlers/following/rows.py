@@ -14,7 +14,8 @@ from loghandlers.formats.options import ReadOptions
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import Content, stream_of
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Page, Reader, Row, open_reader, pages_from, pages_in, skip_rows
+from loghandlers.reading.late_cells import LateCells, has_late_cells
+from loghandlers.reading.pages import Page, Reader, Row, open_reader, pages_from, pages_in, skip_rows
 from loghandlers.reading.tail import count_rows, keep_last, last_in_part, last_in_parts
 from loghandlers.report import Reporter
 from loghandlers.store import moved
@@ -40,6 +41,7 @@ class RowFollower:
         self._format = format_of(path, self._options)
         self._paths = LogPaths(path)
         self._folder = self._paths.folder
+        self._late_cells = LateCells(self._paths, self._format)
         self._moved_rows = max((file.total for file in moved.read(self._paths)), default=0)
         self._read_whole: set[tuple[int, int]] = set()  # The inode and size of each file that was read.
         self._closed: os.stat_result | None = None  # That of the file which was closed after the last poll.
@@ -58,7 +60,7 @@ class RowFollower:
             if self._closed and (file := self._open()) and os.path.samestat(os.fstat(file.fd), self._closed):
                 self._file = file
             file = self._closed = None
-            yield from self._read_new()
+            yield from self._late_cells.add_to(self._read_new())
             self._warn_of_moved_rows()
         except OSError as error:
             if error.errno != errno.ESTALE:
@@ -79,6 +81,8 @@ class RowFollower:
 
     def last_rows(self, count: int) -> list[Page]:
         """Return the last rows, without reading the others. `poll` then yields what follows them."""
+        if has_late_cells(self._paths):  # they are matched from the first row on
+            return keep_last(self.poll(), count)
         file, pages = self._open(), list[Page]()
         with Snapshot(self._path, peek=True) as snapshot:
             if file and not self._is_current(file):
@@ -97,7 +101,7 @@ class RowFollower:
                     self._note_as_read(part)
             rotated = (part for part in snapshot.parts(newest_first=True) if _is_rotated(part, snapshot))
             older = last_in_parts(snapshot, rotated, self._format, max(count - count_rows(pages), 0))
-        return keep_last(older + pages, count)
+        return keep_last(self._late_cells.add_to(older + pages), count)
 
     def _open(self) -> Descriptor | None:
         try:

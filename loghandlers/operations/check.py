@@ -17,8 +17,9 @@ from loghandlers.fs.streams import is_gzip
 from loghandlers.operations.move_rows import finish_move
 from loghandlers.reading.discover import Sources, StrPath, as_paths, find_logs
 from loghandlers.reading.formats import format_of
+from loghandlers.reading.pages import Page, open_reader, pages_from
 from loghandlers.reading.snapshots import first_looks, snapshots_of
-from loghandlers.reading.tables import Page, open_reader, pages_from, spilled_pages
+from loghandlers.reading.tables import spilled_pages
 from loghandlers.status.unfinished import count_unfinished, settle
 from loghandlers.store import findings
 from loghandlers.store.cleanup import clean_up

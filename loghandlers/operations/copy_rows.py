@@ -15,8 +15,9 @@ from loghandlers.operations.merge_target import MergeTarget
 from loghandlers.operations.targets import entries_for
 from loghandlers.reading.columns import columns_of
 from loghandlers.reading.formats import format_of
+from loghandlers.reading.pages import Watcher
 from loghandlers.reading.snapshots import first_looks
-from loghandlers.reading.tables import Watcher, pages_of, table_snapshots
+from loghandlers.reading.tables import pages_of, table_snapshots
 from loghandlers.store.paths import LogPaths, temporary_path
 
 

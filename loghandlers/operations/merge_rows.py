@@ -9,7 +9,8 @@ from loghandlers.operations.merge_target import MergeTarget, check_target
 from loghandlers.operations.move_rows import move_rows
 from loghandlers.operations.targets import format_for_new
 from loghandlers.reading.discover import Sources, StrPath, as_paths
-from loghandlers.reading.tables import Page, Row, Watcher, find_tables
+from loghandlers.reading.pages import Page, Row, Watcher
+from loghandlers.reading.tables import find_tables
 from loghandlers.store.paths import LogPaths, refuse_url
 
 

@@ -16,8 +16,9 @@ from loghandlers.operations.targets import entries_for, format_to_append_in
 from loghandlers.reading.columns import columns_of
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.late_cells import refuse_late_cells
+from loghandlers.reading.pages import Watcher, pages_in
 from loghandlers.reading.snapshots import snapshots_of
-from loghandlers.reading.tables import Watcher, pages_in, pages_of
+from loghandlers.reading.tables import pages_of
 from loghandlers.store import move
 from loghandlers.store.exclusive import LockedLog, exclusive, recover_all
 from loghandlers.store.move import StagedFile

@@ -10,7 +10,8 @@ from loghandlers.operations.move_rows import finish_move
 from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.late_cells import refuse_late_cells
-from loghandlers.reading.tables import Page, Row, find_tables, open_reader, pages_from, pages_of
+from loghandlers.reading.pages import Page, Row, open_reader, pages_from
+from loghandlers.reading.tables import find_tables, pages_of
 from loghandlers.store import move
 from loghandlers.store.exclusive import LockedLog, exclusive, recover_all
 from loghandlers.store.rotation.backups import list_backups

@@ -11,7 +11,7 @@ from loghandlers.formats.jsonl_reader import Lines
 from loghandlers.formats.jsontext import dumps
 from loghandlers.reading.discover import TABLE_EXTENSIONS
 from loghandlers.reading.formats import format_of, holds_events, make_format
-from loghandlers.reading.tables import Page, Row, render
+from loghandlers.reading.pages import Page, Row, render
 from loghandlers.records.cells import leaves
 from loghandlers.store.note import read_note
 from loghandlers.store.paths import LogPaths

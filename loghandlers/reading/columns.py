@@ -10,7 +10,8 @@ from loghandlers.formats.csv.formulas import MAY_BE_GUARDED
 from loghandlers.formats.jsonl_reader import Lines
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Page, column_names, pages_of
+from loghandlers.reading.pages import Page
+from loghandlers.reading.tables import column_names, pages_of
 from loghandlers.records.cells import leaves
 from loghandlers.store.snapshot import Snapshot
 

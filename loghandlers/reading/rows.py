@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from loghandlers.formats.options import ReadOptions
 from loghandlers.reading.discover import Sources
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Row, pages_of, table_snapshots
+from loghandlers.reading.pages import Row
+from loghandlers.reading.tables import pages_of, table_snapshots
 from loghandlers.reading.types import Converter, check_types, typed_rows
 from loghandlers.store.snapshot import Snapshot
 

@@ -1,17 +1,14 @@
-"""Read a CSV or JSON-lines log as a series of pages."""
+"""Find CSV and JSON-lines logs, and read each whole: its files, and the rows that wait for it."""
 
-import io
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby, islice
-from typing import IO, Any, NamedTuple
+from typing import Any
 
-from loghandlers.errors import MAX_COLUMNS, MAX_RECORD_BYTES, LogFileError, RecordRefused, errors_in
-from loghandlers.formats.base import Entry, Format
-from loghandlers.formats.csv import CSVFormat, CSVReader, Rows
-from loghandlers.formats.jsonl_reader import JSONLinesReader, Lines
-from loghandlers.fs.streams import NO_CONTENT
+from loghandlers.errors import MAX_COLUMNS, MAX_RECORD_BYTES, LogFileError, errors_in
+from loghandlers.formats.base import Format
+from loghandlers.formats.csv import CSVReader, Rows
 from loghandlers.reading.discover import (
     TABLE_EXTENSIONS,
     Finder,
@@ -21,55 +18,13 @@ from loghandlers.reading.discover import (
     natural_key,
 )
 from loghandlers.reading.formats import holds_events, make_format
-from loghandlers.reading.late_cells import LateCells, has_late_cells, saved_entries
+from loghandlers.reading.late_cells import LateCells
+from loghandlers.reading.pages import Page, Row, pages_in, render
 from loghandlers.reading.snapshots import snapshots_of
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.snapshot import Part, Snapshot
-
-Row = dict[str, Any]
-Reader = CSVReader | JSONLinesReader
-Watcher = Callable[["Page"], object]
+from loghandlers.store.snapshot import Snapshot
 
 _SPILLED_PER_PAGE = 100
-
-
-class Page(NamedTuple):
-    """Some rows of one file, as text. They are parsed on demand."""
-
-    path: str
-    records: Rows | Lines
-    missing: str = ""  # how the file's writers write a missing value
-
-    @property
-    def decimal(self) -> str:
-        if not isinstance(self.records, Rows) or self.records.dialect.decimal == ".":
-            return "."
-        with errors_in(self.path):
-            return self.records.decimal
-
-    def dicts(self) -> Iterator[tuple[int, Row]]:
-        """Yield each row, with the index that `error` and `without` take."""
-        with errors_in(self.path):
-            yield from self.records.dicts()
-
-    def standard_rows(self) -> list[Row]:
-        """Return the rows, with a decimal point in each number."""
-        if isinstance(self.records, Rows):
-            return list(self.records.standard_dicts())
-        return [row for _, row in self.dicts()]
-
-    def row_count(self) -> int:
-        """Count the rows, and raise if one cannot be read."""
-        with errors_in(self.path):
-            return self.records.row_count()
-
-    def without(self, indices: Container[int]) -> "Page":
-        return self._replace(records=self.records.without(indices))
-
-    def error(self, cause: str, index: int) -> LogFileError:
-        error = self.records.error(cause, index)
-        error.path = self.path
-        return error
 
 
 def find_tables(sources: Sources, *, exclude: StrPath | None = None, missing_ok: bool = False) -> list[str]:
@@ -98,51 +53,14 @@ def table_snapshots(sources: Sources, *, exclude: StrPath | None = None) -> Iter
     )
 
 
-def open_reader(path: str, stream: IO[bytes], format: Format, *, cut: bool = False) -> Reader:
-    with errors_in(path):
-        if isinstance(format, CSVFormat):
-            return CSVReader(stream, cut=cut, read_options=format.read_options, **format.settings)
-        encoding = format.settings.get("encoding") or "utf-8"
-        return JSONLinesReader(stream, cut=cut, encoding=encoding, read_options=format.read_options)
-
-
-def pages_from(path: str, reader: Reader, grown: IO[bytes] | None = None) -> Iterator[Page]:
-    with errors_in(path):
-        for records in reader.blocks(grown):
-            yield Page(path, records, reader.missing)
-
-
-def pages_in(part: Part, format: Format) -> Iterator[Page]:
-    reader = open_reader(part.path, part.stream, format, cut=part.cut)
-    return skip_rows(pages_from(part.path, reader), part.skip)
-
-
 def pages_of(snapshot: Snapshot, format: Format) -> Iterator[Page]:
     """Yield a whole log. Spilled rows read as they will after their replay."""
     names: list[str] = []
-    pages: Iterator[Page] = (page for part in snapshot.parts() for page in pages_in(part, format))
-    if has_late_cells(snapshot.paths):
-        pages = _with_late_cells(pages, snapshot.paths, format)
-    for page in pages:
+    pages = (page for part in snapshot.parts() for page in pages_in(part, format))
+    for page in LateCells(snapshot.paths, format).add_to(pages):
         names = page.records.names if isinstance(page.records, Rows) else []
         yield page
     yield from spilled_pages(snapshot, names)
-
-
-def _with_late_cells(pages: Iterator[Page], paths: LogPaths, format: Format) -> Iterator[Page]:
-    def rendered(rows: list[Row], names: list[str]) -> Iterator[Page]:
-        settings = {"columns": names, "missing": missing}
-        return render(rows, CSVFormat(format.reporter, **settings), paths.data, strict=False)
-
-    missing = format.settings.get("missing", "")
-    saved = rendered(saved_entries(paths), [])
-    late = LateCells([row for page in saved for _, row in page.dicts()], missing)
-    for page in pages:
-        if isinstance(rows := page.records, Rows):
-            names = list(dict.fromkeys([*rows.names, *late.names]))
-            with errors_in(page.path):
-                yield from rendered(list(map(late.complete, rows.standard_dicts())), names)
-    yield from rendered(late.rows_of_their_own(), [])
 
 
 def column_names(snapshot: Snapshot, format: Format) -> list[str]:
@@ -155,42 +73,11 @@ def column_names(snapshot: Snapshot, format: Format) -> list[str]:
                     part.stream, cut=part.cut, read_options=format.read_options, **format.settings
                 ).names
             )
-    names |= {name: None for entry in saved_entries(snapshot.paths) for name in entry}
+    names |= dict.fromkeys(LateCells(snapshot.paths, format).names())
     for page in spilled_pages(snapshot, []):
         if isinstance(page.records, Rows):
             names |= dict.fromkeys(page.records.names)
     return list(names)
-
-
-def skip_rows(pages: Iterable[Page], count: int) -> Iterator[Page]:
-    for page in pages:
-        if count and (size := page.row_count()) <= count:
-            count -= size
-        elif count:
-            yield page.without({index for index, _ in islice(page.dicts(), count)})
-            count = 0
-        else:
-            yield page
-
-
-def render(entries: Sequence[Entry], format: Format, path: str, *, strict: bool) -> Iterator[Page]:
-    """Write entries to a file in memory, and read that. Unless `strict`, those past a limit are left out."""
-    done = 0
-    while done < len(entries):
-        layout, chunks = format.blank(), []
-        try:
-            with errors_in(path):
-                started = layout.rewrite(entries[done:], NO_CONTENT)
-            if started:
-                layout, chunks = started.layout, list(started.chunks)
-            while done < len(entries) and (data := layout.encode(entries[done])) is not None:
-                chunks.append(data)
-                done += 1
-        except RecordRefused as reason:
-            if strict:
-                raise LogFileError(str(reason), path) from None
-            done += 1
-        yield from pages_from(path, open_reader(path, io.BytesIO(b"".join(chunks)), format))
 
 
 def spilled_pages(snapshot: Snapshot, names: list[str]) -> Iterator[Page]:

@@ -10,15 +10,8 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Format
 from loghandlers.formats.csv import Rows
 from loghandlers.reading.late_cells import has_late_cells
-from loghandlers.reading.tables import (
-    Page,
-    Reader,
-    open_reader,
-    pages_from,
-    pages_of,
-    skip_rows,
-    spilled_pages,
-)
+from loghandlers.reading.pages import Page, Reader, open_reader, pages_from, skip_rows
+from loghandlers.reading.tables import pages_of, spilled_pages
 from loghandlers.store.snapshot import Part, Snapshot
 
 _FIRST_WINDOW_BYTES = 1 << 15

@@ -10,7 +10,7 @@ from typing import Any
 from loghandlers.errors import LogFileError
 from loghandlers.formats.csv import Rows
 from loghandlers.formats.numbers import MISSING_WORDS, expect_number, expected_form
-from loghandlers.reading.tables import Page, Row
+from loghandlers.reading.pages import Page, Row
 
 Converter = Callable[[Any], Any]
 

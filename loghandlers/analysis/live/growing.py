@@ -4,12 +4,15 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from loghandlers.formats.base import Format
 from loghandlers.formats.csv import Rows
 from loghandlers.formats.options import ReadOptions
 from loghandlers.fs.files import Descriptor
 from loghandlers.fs.streams import Content, is_gzip, stream_of
 from loghandlers.reading.formats import format_of
-from loghandlers.reading.tables import Page, Reader, open_reader, pages_from, pages_in, spilled_pages
+from loghandlers.reading.late_cells import LateCells
+from loghandlers.reading.pages import Page, Reader, open_reader, pages_from, pages_in
+from loghandlers.reading.tables import spilled_pages
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Snapshot, settled_size
 
@@ -34,6 +37,8 @@ class GrowingLog:
     Unlike `RowFollower`, it notices that rows have gone, as they do when a run is deleted and started again.
     """
 
+    _late_cells: LateCells  # `read_all` sets it
+
     def __init__(self, path: str, options: ReadOptions) -> None:
         self._path = path
         self._options = options
@@ -45,22 +50,17 @@ class GrowingLog:
     def read_all(self) -> Iterator[Page]:
         with Snapshot(self._path) as snapshot:
             format, page = format_of(self._path, self._options), None
-            for part in snapshot.parts():
-                content = snapshot.open_content if part.path == snapshot.paths.data else None
-                if content and not is_gzip(content):
-                    self._reader = open_reader(part.path, part.stream, format, cut=part.cut)
-                    pages = pages_from(part.path, self._reader)
-                else:
-                    pages = pages_in(part, format)
-                for page in pages:
-                    yield page
-                if content:
-                    self._stop_at(snapshot.data_files()[-1], content.size, has_rows=page is not None)
+            self._late_cells = LateCells(self._paths, format)
+            for page in self._late_cells.add_to(self._pages_in_files(snapshot, format)):
+                yield page
             names = page.records.names if page and isinstance(page.records, Rows) else []
             self.spilled = list(spilled_pages(snapshot, names))
 
     def read_new(self) -> list[Page]:
         """Return the rows that were appended since the last call, or raise `Rewritten`."""
+        return list(self._late_cells.add_to(self._read_appended()))
+
+    def _read_appended(self) -> list[Page]:
         try:
             file = self._paths.folder.open(self._path)
         except FileNotFoundError:
@@ -79,6 +79,20 @@ class GrowingLog:
         if pages:
             self.spilled = []  # a writer replays them before it appends
         return pages
+
+    def _pages_in_files(self, snapshot: Snapshot, format: Format) -> Iterator[Page]:
+        page = None
+        for part in snapshot.parts():
+            content = snapshot.open_content if part.path == snapshot.paths.data else None
+            if content and not is_gzip(content):
+                self._reader = open_reader(part.path, part.stream, format, cut=part.cut)
+                pages = pages_from(part.path, self._reader)
+            else:
+                pages = pages_in(part, format)
+            for page in pages:
+                yield page
+            if content:
+                self._stop_at(snapshot.data_files()[-1], content.size, has_rows=page is not None)
 
     def _stop_at(self, file: Descriptor, size: int, *, has_rows: bool) -> None:
         """Remember the file. A header with no rows, or a last row with no line end, may yet grow longer."""
