@@ -6,7 +6,10 @@ import os
 import pytest
 
 from loghandlers import LogFileError, merge_rows, read_rows, remove_rows
+from loghandlers.analysis.live.sweep import LiveSweep
 from loghandlers.cli.main import main
+from loghandlers.following.rows import RowFollower
+from loghandlers.formats.options import ReadOptions
 from tests.row_logs import write_rows
 
 ROWS = [
@@ -17,21 +20,29 @@ ROWS = [
     {"n": 3, "loss": 0.1},
     {"only": 7},
 ]
+TEXTS = [{name: str(cell).replace("nan", "NaN") for name, cell in row.items()} for row in ROWS]
 
 
 @pytest.fixture
-def path(tmp_path, monkeypatch):
-    """A log that could not be replaced while ROWS were logged. tests/handlers has the real mount."""
-    path, replace = tmp_path / "m.csv", os.replace
+def mounted(monkeypatch):
+    """The paths that cannot be replaced, as if they were mounted. tests/handlers has the real mount."""
+    replace, mounted = os.replace, set()
 
     def refuse(source, target, **options):
-        if os.fspath(target) == str(path) and path.exists():
+        if os.fspath(target) in mounted and os.path.exists(target):
             raise OSError(errno.EBUSY, "Device or resource busy")
         replace(source, target, **options)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", refuse)
-        write_rows(path, ROWS)
+    monkeypatch.setattr(os, "replace", refuse)
+    return mounted
+
+
+@pytest.fixture
+def path(tmp_path, mounted):
+    """A log that could not be replaced while ROWS were logged."""
+    mounted.add(str(path := tmp_path / "m.csv"))
+    write_rows(path, ROWS)
+    mounted.clear()
     assert path.read_text().startswith("n,loss\n")
     return path
 
@@ -41,11 +52,9 @@ def filled(path):
 
 
 def test_readers_show_them(path, capsys):
-    expected = [{name: str(cell) for name, cell in row.items()} for row in ROWS]
-    expected[3]["loss"] = "NaN"
-    assert filled(path) == expected
+    assert filled(path) == TEXTS
     merge_rows(path, path.with_name("all.csv"))
-    assert filled(path.with_name("all.csv")) == expected
+    assert filled(path.with_name("all.csv")) == TEXTS
     capsys.readouterr()
     assert main(["cat", str(path), "--tail", "3"]) == 0
     assert capsys.readouterr().out == 'n,loss,acc,note,only\n2,NaN,,"\'=a,b",\n3,0.1,,,\n,,,,7\n'
@@ -63,3 +72,25 @@ def test_no_operation_parts_them_from_their_rows(path):
     with pytest.raises(LogFileError, match="merge it into a new file"):
         remove_rows(path, lambda row: True)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("tail", [None, 2])
+def test_a_follower_shows_each_once(tmp_path, mounted, tail):
+    mounted.add(str(path := tmp_path / "m.csv"))
+    write_rows(path, ROWS[:3])
+    follower = RowFollower(str(path))
+    pages = follower.last_rows(tail) if tail else list(follower.poll())
+    for row in [*ROWS[3:], {"n": 1, "loss": 0.25, "acc": 0.8}]:
+        write_rows(path, [row])
+        pages += [*follower.poll(), *follower.poll()]
+    shown = [{name: cell for name, cell in row.items() if cell} for page in pages for _, row in page.dicts()]
+    assert shown == [*TEXTS, {"n": "1", "loss": "0.25", "acc": "0.8"}][3 - tail if tail else 0 :]
+
+
+def test_watch_draws_them(tmp_path, mounted):
+    mounted.add(str(path := tmp_path / "m.csv"))
+    write_rows(path, [{"step": 0, "loss": 0.5}, {"step": 1, "loss": 0.4, "val_acc": 0.7}])
+    sweep = LiveSweep([str(path)], ReadOptions())
+    assert list(sweep.refresh()[0].curve("val_acc")) == [0.7]
+    write_rows(path, [{"step": 2, "loss": 0.3}, {"step": 2, "val_acc": 0.8}])
+    assert list(sweep.refresh()[0].curve("val_acc")) == [0.7, 0.8]
