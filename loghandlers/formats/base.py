@@ -116,7 +116,7 @@ class Format(ABC):
         """
 
     def for_records_of(self, settings: dict[str, Any]) -> "Format":
-        """Return this format, or a copy of it that drops nothing from a writer with these settings."""
+        """Return this format, or a copy that keeps the same keys as a writer with these settings does."""
         return self
 
     def time_of(self, entry: Entry) -> int:

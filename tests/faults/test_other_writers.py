@@ -135,6 +135,29 @@ def test_two_handlers_of_one_thread_keep_its_order(intervals, tmp_path):
     audit.assert_exactly_once(audit.all_rows("csv", tmp_path), {"main": 6})
 
 
+@pytest.mark.parametrize("is_held", [False, True])
+@pytest.mark.parametrize(
+    "other", [{"new_columns": "ignore", "columns": ["n"]}, {"spill_directory": "spills"}]
+)
+def test_two_handlers_with_other_settings_keep_the_order_and_their_own_rules(
+    other, is_held, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    handlers = [
+        audit.make_handler("csv", tmp_path, lock_timeout=0, **NEVER, **options) for options in ({}, other)
+    ]
+    files_before = len(os.listdir("/dev/fd"))
+    with held("csv", tmp_path) if is_held else nullcontext():
+        for n in range(60):
+            audit.logger_for(handlers[n % 2]).info("", extra={"n": n, ("first", "second")[n % 2]: 1})
+        assert len(os.listdir("/dev/fd")) < files_before + 20
+    for handler in handlers:
+        handler.close()
+    rows = audit.all_rows("csv", tmp_path)
+    assert [int(row["n"]) for row in rows] == list(range(60))
+    assert list(rows[0]) == ["n", "first"] + ["second"] * ("columns" not in other)
+
+
 def test_the_call_that_fills_a_batch_does_not_wait_for_the_lock(tmp_path, monkeypatch):
     monkeypatch.setattr(own, "_DUE_RECORDS", 5)
     writer = Writer("csv", tmp_path, "a", **NEVER).log(5)

@@ -33,9 +33,14 @@ class CSVFormat(Format):
         self._logged: set[str] = set()  # the keys of the rows that were encoded
 
     def for_records_of(self, settings: dict[str, Any]) -> "CSVFormat":
-        if self._options.new_columns == "ignore" and settings.get("new_columns") == "add":
-            return CSVFormat(self.reporter, **self.settings | {"new_columns": "add"})
-        return self
+        rule: dict[str, Any] = {}
+        match settings:
+            case {"new_columns": "add"}:
+                rule = {"new_columns": "add"}
+            case {"new_columns": "ignore", "columns": [*columns]}:
+                rule = {"new_columns": "ignore", "columns": list(map(str, columns))}
+        is_ours = rule.items() <= self.settings.items()
+        return self if is_ours else CSVFormat(self.reporter, **self.settings | rule)
 
     @staticmethod
     def is_entry(value: Any) -> bool:

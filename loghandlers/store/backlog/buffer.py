@@ -9,7 +9,7 @@ from loghandlers.errors import LogFileError
 from loghandlers.formats.base import Entry
 from loghandlers.fs import files
 from loghandlers.store.backlog.memory import MemoryBuffer
-from loghandlers.store.backlog.own import batches_for
+from loghandlers.store.backlog.own import BatchSettings, batches_for
 from loghandlers.store.backlog.replay import Replayer
 from loghandlers.store.locking.flock import FlockUnsupported
 from loghandlers.store.locking.lockset import LockTimeout
@@ -36,8 +36,9 @@ class Backlog:
     def __init__(self, log: SharedFile) -> None:
         self._log = log
         self._warn_once = log.reporter.warn_once
-        self._own = batches_for(log.paths, log.format, log.options)
-        self._folder = batches_beside(self._own.spill_folder)
+        self._own = batches_for(log.paths, log.format)
+        self._settings = BatchSettings(log.format, log.options)
+        self._folder = batches_beside(log.paths.spills(log.options.spill_folder))
         self._replayer = Replayer(log, self._own)
         self._memory = MemoryBuffer()
         self._is_closing = False
@@ -55,7 +56,7 @@ class Backlog:
         if self._memory.entries:
             return None
         try:
-            return self._own.append(entry, is_reentrant)
+            return self._own.append(entry, self._settings, is_forced=is_reentrant, is_reentrant=is_reentrant)
         except OSError as error:
             if not error.errno:  # A signal handler has raised it.
                 raise
@@ -157,7 +158,7 @@ class Backlog:
         """Move the entries into the batch. Each leaves the list exactly when it is there."""
         while count := len(entries):
             try:
-                self._own.append(entries[0])
+                self._own.append(entries[0], self._settings, is_forced=True, is_reentrant=False)
                 del entries[0]
             except BaseException:
                 if len(entries) == count and self._own.holds(entries[0]):

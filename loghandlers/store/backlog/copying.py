@@ -49,7 +49,7 @@ class Copier:
                     return True
                 problem = f"it holds {header['format']} records; give each kind of handler a file of its own"
                 raise LogFileError(problem, path)
-            with self._format_for(header["settings"]):
+            with self.format_for(header["settings"]):
                 while entries := reader.read(_PROBE_BYTES if self._has_failed else CHUNK_BYTES):
                     self._has_failed = True
                     log.transfer(
@@ -65,8 +65,8 @@ class Copier:
         return not (reader.damaged and grows)
 
     @contextmanager
-    def _format_for(self, settings: dict[str, Any]) -> Iterator[None]:
-        """Write with a format that drops nothing from a writer with these settings."""
+    def format_for(self, settings: dict[str, Any]) -> Iterator[None]:
+        """Write with a format that keeps the same keys as a writer with these settings does."""
         log = self._log
         try:
             log.file.use(log.format.for_records_of(settings))

@@ -13,6 +13,7 @@ import weakref
 from bisect import bisect_right
 from contextlib import AbstractContextManager, nullcontext, suppress
 from operator import itemgetter
+from typing import NamedTuple
 
 from loghandlers.formats.base import Entry, Format
 from loghandlers.fs import files, processes
@@ -34,6 +35,20 @@ _IDLE_SECONDS = 120.0  # A batch ends after so long without a record, well befor
 _IMPORTED_AT = time.time_ns()
 
 
+class BatchSettings(NamedTuple):
+    """How one handler's batches are made."""
+
+    format: Format
+    options: StoreOptions
+
+    def suit(self, other: "BatchSettings") -> bool:
+        """Whether a batch with these settings may take the other handler's records too."""
+        return (
+            other.options.spill_folder == self.options.spill_folder
+            and self.format.for_records_of(other.format.settings) is self.format
+        )
+
+
 class Batch:
     """One batch file, and a copy of its newest records with the offset at which each ends."""
 
@@ -45,8 +60,10 @@ class Batch:
         size: int,
         disk: Folder,
         permissions: Permissions,
+        settings: BatchSettings,
     ) -> None:
         self.name = name
+        self.settings = settings
         self.log_id = log_id
         self.file = file
         self.disk = disk
@@ -150,14 +167,10 @@ class OwnBatches:
     All handlers for that log share them, which keeps a thread's records in order. Any thread may `append`.
     """
 
-    def __init__(self, paths: LogPaths, format: Format, options: StoreOptions) -> None:
-        self.format = format
-        self.spill_folder = paths.spills(options.spill_folder)
+    def __init__(self, paths: LogPaths) -> None:
         self.left: set[str] = set()  # The names of our batches that have ended, and wait for any writer.
         self.is_waiting = False  # Whether they may have records that the log lacks.
         self._paths = paths.for_another_thread()
-        self._options = options
-        self._folder = batches_beside(self.spill_folder)
         self._pid = os.getpid()
         self._writer = f"{time.time_ns()}-{processes.tag()}"
         self._count = 0
@@ -170,17 +183,28 @@ class OwnBatches:
         """The batches that are not finished, oldest first. A forked child has none of its parent's."""
         return sorted(self._batches[:], key=lambda batch: batch.name) if os.getpid() == self._pid else []
 
-    def append(self, entry: Entry, is_reentrant: bool = False) -> bool:
-        """Store the entry, or raise OSError. Return whether a replay is now due."""
+    def append(
+        self, entry: Entry, settings: BatchSettings, is_forced: bool, is_reentrant: bool
+    ) -> bool | None:
+        """Store the entry, or raise OSError. Return whether a replay is now due.
+
+        Unless `is_forced`, return None while records wait in a batch with other settings. Handlers that take
+        turns would else open a file for each record.
+        """
         line, batch = dump_entry(entry), self._newest
         while True:
+            if batch and not (batch.settings is settings or batch.settings.suit(settings)):
+                if self.is_waiting and not is_forced:
+                    return None
+                if not is_reentrant:
+                    batch.end()
             # The call that a signal handler has interrupted may hold the mutex.
-            if batch and not (is_reentrant and batch.mutex.locked()):
+            elif batch and not (is_reentrant and batch.mutex.locked()):
                 self.is_waiting = True  # An exception may come just after the record is stored.
                 if (is_due := batch.append(line, entry)) is not None:
                     self.is_waiting = True  # Another thread may have replayed meanwhile.
                     return is_due
-            batch = self._follow(batch)
+            batch = self._follow(batch, settings)
 
     def wrote(self, batch: BatchName) -> bool:
         return batch.writer == self._writer
@@ -197,12 +221,15 @@ class OwnBatches:
 
     def request_replay(self, batch: Batch, *, has_ended: bool) -> None:
         """Ask the next writer, on any host, to replay the batch."""
-        path = os.path.join(self.spill_folder, batch.name.name + (ENDED if has_ended else ""))
-        if self._options.spill_folder:  # A writer that joined meanwhile may have replaced the note.
-            introduce_writer(self._paths, self.format, self._options)
+        paths, (format, options) = self._paths, batch.settings
+        path = os.path.join(
+            paths.spills(options.spill_folder), batch.name.name + (ENDED if has_ended else "")
+        )
+        if options.spill_folder:  # A writer that joined meanwhile may have replaced the note.
+            introduce_writer(paths, format, options)
         with suppress(OSError):  # Without the request, others replay it once it is overdue.
             if not batch.disk.exists(path):
-                self._create(batch.disk, path, self._permissions()).close()
+                self._create(batch.disk, path, paths.permissions(options.permissions)).close()
 
     def release(self, batch: Batch) -> None:
         """Close a batch that has ended."""
@@ -216,64 +243,58 @@ class OwnBatches:
         self.release(batch)
         self.request_replay(batch, has_ended=True)
 
-    def suits(self, format: Format) -> bool:
-        """Whether a replay with either format would treat the other's records as their own writer does."""
-        ours = self.format
-        return ours.for_records_of(format.settings) is ours and format.for_records_of(ours.settings) is format
-
-    def _follow(self, ended: Batch | None) -> Batch:
+    def _follow(self, ended: Batch | None, settings: BatchSettings) -> Batch:
         """Begin a new batch, unless another thread has just done that."""
         with nullcontext() if sys.is_finalizing() else self._beginning:  # No other thread runs at exit.
             while self._newest is None or self._newest is ended:
                 self._count += 1
                 number = self._count
-                if batch := self._begin(number):
+                if batch := self._begin(number, settings):
                     self._batches.append(batch)
                     if number == self._count:  # Otherwise a signal handler has begun a later one.
                         self._newest = batch
             return self._newest
 
-    def _begin(self, number: int) -> Batch | None:
+    def _begin(self, number: int, settings: BatchSettings) -> Batch | None:
         """Create a batch. Return None if a new generation began meanwhile, which may not know of it."""
-        paths, permissions = self._paths, self._permissions()
-        is_beside_log = self._folder == paths.batches
-        introduce_writer(paths, self.format, self._options)
+        paths, (format, options) = self._paths, settings
+        permissions, spill_folder = paths.permissions(options.permissions), paths.spills(options.spill_folder)
+        folder = batches_beside(spill_folder)
+        is_beside_log = folder == paths.batches
+        introduce_writer(paths, format, options)
         try:
             progress = identify(paths, permissions)
         except OSError as error:
             if is_beside_log or not error.errno:
                 raise
             progress = Progress()  # This is what `spill_directory` is for.
-        interval = math.ceil(min(self._options.flush_interval, MOST_SECONDS))
+        interval = math.ceil(min(options.flush_interval, MOST_SECONDS))
         file_name = f"{self._writer}-{number:09}-g{progress.generation}-{interval}s.batch"
-        name = BatchName.parse(self._folder, file_name)
+        name = BatchName.parse(folder, file_name)
         assert name is not None
-        disk = paths.folder if is_beside_log else folder_at(self._folder, writing=True)
+        disk = paths.folder if is_beside_log else folder_at(folder, writing=True)
         header = files.dump_document(
             files.NEWEST_VERSION,
-            format=self.format.name,
-            settings=self.format.settings,
+            format=format.name,
+            settings=format.settings,
             log=progress.log_id,
             path=paths.data,
         )
         file, batch = self._create(disk, name.path, permissions), None
         try:
             file.write(header, 0)
-            if self._options.fsync:
-                files.sync_folder(self._folder)
-                files.sync_folder(os.path.dirname(self._folder))
+            if options.fsync:
+                files.sync_folder(folder)
+                files.sync_folder(os.path.dirname(folder))
             if not is_beside_log or read_progress(paths).generation == progress.generation:
                 with suppress(OSError):  # This folder makes other writers look at the batches.
-                    permissions.make_folder(self.spill_folder)
-                batch = Batch(name, progress.log_id, file, len(header), disk, permissions)
+                    permissions.make_folder(spill_folder)
+                batch = Batch(name, progress.log_id, file, len(header), disk, permissions, settings)
         finally:
             if batch is None:
                 files.close_quietly(file)
                 files.discard(name.path)
         return batch
-
-    def _permissions(self) -> Permissions:
-        return self._paths.permissions(self._options.permissions)
 
     def _create(self, disk: Folder, path: str, permissions: Permissions) -> KeptDescriptor:
         attempts_left = 10  # Writers remove the folder whenever they find it empty.
@@ -290,13 +311,9 @@ class OwnBatches:
 _by_log: "weakref.WeakValueDictionary[tuple[object, ...], OwnBatches]" = weakref.WeakValueDictionary()
 
 
-def batches_for(paths: LogPaths, format: Format, options: StoreOptions) -> OwnBatches:
+def batches_for(paths: LogPaths, format: Format) -> OwnBatches:
     """Return this process's batches for a log, which another handler may have begun."""
-    new, number = OwnBatches(paths, format, options), 0
-    key = os.getpid(), paths.data, new.spill_folder, format.name
-    while not (batches := _by_log.setdefault((*key, number), new)).suits(format):
-        number += 1
-    return batches
+    return _by_log.setdefault((os.getpid(), paths.data, format.name), OwnBatches(paths))
 
 
 def is_from_a_predecessor(batch: BatchName) -> bool:

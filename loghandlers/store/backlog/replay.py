@@ -112,7 +112,8 @@ class Replayer:
                     raise
         if waiting := records[bisect_right(records, self._position(name), key=itemgetter(1)) :]:
             entries = [entry for entry, _ in waiting]
-            log.transfer(name.name, entries, waiting[-1][1], refuse=log.drop, ledger=log.progress)
+            with self._copier.format_for(batch.settings.format.settings):
+                log.transfer(name.name, entries, waiting[-1][1], refuse=log.drop, ledger=log.progress)
         batch.forget(self._position(name))
         if has_ended:
             log.progress.finish(name.name)
