@@ -3,6 +3,7 @@
 The intent is the journal, a file that holds the next ledger. Renaming it to the ledger commits it.
 """
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from loghandlers.fs import files
@@ -10,8 +11,6 @@ from loghandlers.store.checkpoints import Checkpoint, Write
 from loghandlers.store.locking.lockset import Locks
 from loghandlers.store.open_file import OpenFile
 from loghandlers.store.paths import LogPaths
-
-_MOST_RETIRED = 256
 
 
 class Checkpoints(NamedTuple):
@@ -60,18 +59,14 @@ class Journal:
         self.begin(source, checkpoint, Write.of(0, b""))
         self.commit()
 
-    def retire(self, kind: str, present: set[str]) -> None:
-        """Drop the oldest checkpoints of deleted sources, whose names begin with `kind`.
+    def checkpoints(self, kind: str) -> dict[str, Checkpoint]:
+        """Return the checkpoints of the sources whose names begin with `kind`, the last used last."""
+        return {name: checkpoint for name, checkpoint in self._sources().items() if name.startswith(kind)}
 
-        The newest stay, since a copy of the folder may still hold those sources.
-        """
-        sources = self._sources()
-        gone = [source for source in sources if source.startswith(kind) and source not in present]
-        if oldest := set(gone[:-_MOST_RETIRED]):
-            self._write_journal(
-                {name: sources[name] for name in sources if name not in oldest}, Write.of(0, b"")
-            )
-            self.commit()
+    def forget(self, names: Container[str]) -> None:
+        kept = {name: checkpoint for name, checkpoint in self._sources().items() if name not in names}
+        self._write_journal(kept, Write.of(0, b""))
+        self.commit()
 
     def recover(self) -> None:
         """Finish or undo an interrupted transfer. This must come before any other change to the file."""

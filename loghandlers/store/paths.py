@@ -63,6 +63,7 @@ class LogPaths:
         self.ledger = self.hidden("ledger")
         self.move = self.hidden("move")
         self.moved = self.hidden("moved")
+        self.received = self.hidden("received")
         self.wide_rows = self.hidden("wide.jsonl")
         self.swap = self.hidden("swap")
         self.default_spills = self.hidden("spill")

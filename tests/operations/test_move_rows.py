@@ -1,8 +1,9 @@
 import os
+import shutil
 
 import pytest
 
-from loghandlers import merge_rows, read_rows, remove_rows
+from loghandlers import check, merge_rows, read_rows, remove_rows
 from tests.row_logs import (
     numbered,
     numbers_by_writer,
@@ -127,6 +128,30 @@ def test_two_movers_take_each_row_once_from_rotating_writers(tmp_path, extension
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("later_moves", [0, 300])
+def test_a_target_never_forgets_an_interrupted_move_or_a_copy_of_one(tmp_path, later_moves):
+    def interrupt(row):
+        if row["n"] == "3":
+            raise KeyboardInterrupt
+
+    target, run = tmp_path / "all.csv", tmp_path / "run"
+    write_rows(run / "m.csv", numbered([1, 2, 3]), maxBytes=1)
+    with pytest.raises(KeyboardInterrupt):
+        merge_rows(run, target, move=True, on_row=interrupt)
+    shutil.copytree(run, tmp_path / "copy")
+    later = list(range(10, 10 + later_moves))
+    merge_rows(run, target, move=True)
+    (shards := tmp_path / "shards").mkdir()
+    for n in later:
+        (shards / f"{n}.csv").write_text(f"n\n{n}\n")
+    merge_rows(shards, target, move=True)
+    assert list(read_rows(tmp_path / "copy/m.csv")) == []
+    check(tmp_path / "copy", repair=True)
+    assert numbers_in(target) == [1, 2, 3, *later]
+    assert not list((tmp_path / "copy").glob(".*.moving"))
+    assert (tmp_path / ".all.csv.ledger").stat().st_size < 8000
+
+
 def test_two_opposite_moves_both_finish(tmp_path):
     """Each mover holds its target, and stops in `on_row` for an earlier source until the other does too."""
     for n, name in enumerate(["a", "b", "first a", "first b"]):

@@ -19,6 +19,7 @@ from loghandlers.store.batch_files import list_fully
 from loghandlers.store.shared_file import SharedFile
 
 STAGES = ("rest", "busy", "fold")
+_MOST_GONE = 256  # So many deleted files keep their checkpoints, since a copy of the folder may hold them.
 _NAME = re.compile(rf"(\.\d+-{processes.TAG}-\d+)\.({'|'.join(STAGES)})")
 
 
@@ -54,8 +55,10 @@ def replay(log: SharedFile, copier: Copier, folders: list[str]) -> None:
         writer = spill.stem.rpartition("-")[0]
         if writer not in blocked and not _replay_file(log, copier, spill):
             blocked.add(writer)
-    if spills:
-        log.journal.retire("spill:", {spill.source for spill in spills})
+    if present := {spill.source for spill in spills}:
+        gone = [source for source in log.journal.checkpoints("spill:") if source not in present]
+        if oldest := gone[:-_MOST_GONE]:
+            log.journal.forget(oldest)
 
 
 def _replay_file(log: SharedFile, copier: Copier, spill: Spill) -> bool:
