@@ -91,6 +91,6 @@ def test_watch_draws_them(tmp_path, mounted):
     mounted.add(str(path := tmp_path / "m.csv"))
     write_rows(path, [{"step": 0, "loss": 0.5}, {"step": 1, "loss": 0.4, "val_acc": 0.7}])
     sweep = LiveSweep([str(path)], ReadOptions())
-    assert list(sweep.refresh()[0].curve("val_acc")) == [0.7]
+    assert list(sweep.refresh()[0].curve("val_acc")["mean"]) == [0.7]
     write_rows(path, [{"step": 2, "loss": 0.3}, {"step": 2, "val_acc": 0.8}])
-    assert list(sweep.refresh()[0].curve("val_acc")) == [0.7, 0.8]
+    assert list(sweep.refresh()[0].curve("val_acc")["mean"]) == [0.7, 0.8]
