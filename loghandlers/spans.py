@@ -69,21 +69,21 @@ class Span:
         _, owner, start, stored = self._entries.pop() if len(self._entries) == 1 else self._pop_entry()
         if start is None:
             return
-        duration = time.time_ns() // 1000 - start
-        if duration < 0:  # the clock was set back
-            duration = 0
+        if (end := time.time_ns() // 1000) < start:  # the clock was set back
+            end = start
+        duration = end - start
         event: Row = {"ph": "X", "ts": start, "dur": duration}
         if owner is not None:
             event[TASK_LANE] = f"task {_close_lane(owner)}"
         if self._track is not None:
             event["track"] = self._track
-        if isinstance(error, GeneratorExit):
+        if kind is GeneratorExit:
             error = None
         try:
             extra = extra_for(self._row.copy() if error is None else {**self._row, "error": error})
             extra[TRACE_EVENT] = event
             for entered in stored:
-                entered.mark_as_ending(start + duration)
+                entered.mark_as_ending(end)
             log_from(sys._getframe(1), self._logger, self._level, self._name, (), extra)
         finally:
             for entered in stored:

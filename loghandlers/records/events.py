@@ -39,8 +39,9 @@ class EventMaker:
             end = round(record.created * 1e6)
             event = {"name": name, "ph": "i", "s": "t", "ts": end, "args": row}
         elif is_plain_span(given):
-            event = {"name": name, "ph": "X", "ts": given["ts"], "dur": given["dur"], "args": row}
-            end = given["ts"] + given["dur"]
+            start, duration = given["ts"], given["dur"]
+            event = {"name": name, "ph": "X", "ts": start, "dur": duration, "args": row}
+            end = start + duration
             if len(given) > 3:
                 track, task = _label(given.get("track")), _label(given.get(TASK_LANE))
         else:
@@ -111,7 +112,7 @@ def is_plain_span(given: Any) -> bool:
         and type(start := given.get("ts")) is int
         and type(duration := given.get("dur")) is int
         and 0 <= start <= start + duration < _LAST_MICROSECOND
-        and _SPAN_KEYS.issuperset(given)
+        and (len(given) == 3 or _SPAN_KEYS.issuperset(given))
     )
 
 

@@ -3,7 +3,7 @@
 import os
 import socket
 import sys
-from collections.abc import Callable, ItemsView
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 # In each tuple the first that is set wins. A launcher comes before the scheduler that it may run in.
@@ -54,7 +54,7 @@ class ProcessInfoCache:
     def __init__(self) -> None:
         # The last result comes after what it depends on: the environment's newest key, its size, the values
         # of its VARIABLES, and the group's rank.
-        self._cached: tuple[object, int, ItemsView[object, object], int | None, ProcessInfo] | None = None
+        self._cached: tuple[object, int, list[tuple[object, object]], int | None, ProcessInfo] | None = None
 
     def __reduce__(self) -> tuple[Callable[..., "ProcessInfoCache"], tuple[_GroupRank | None]]:
         """Pass the rank on to a spawned child, such as a DataLoader worker, which has no group."""
@@ -73,11 +73,18 @@ class ProcessInfoCache:
         except (AttributeError, RuntimeError):  # os.environ was replaced, or another thread is changing it
             return _read(group)
         old = self._cached
-        if old and old[0] is newest and old[1] == len(raw) and old[2] <= raw.items() and old[3] == group:
-            return old[4]
-        values: dict[object, object] = {key: value for key in _KEYS if (value := raw.get(key)) is not None}
-        self._cached = new = newest, len(raw), values.items(), group, _read(group)
+        if old and old[0] is newest and old[1] == len(raw) and old[3] == group:
+            for key, value in old[2]:
+                if raw.get(key) is not value:
+                    break
+            else:
+                return old[4]
+        self._cached = new = newest, len(raw), _variables_in(raw), group, _read(group)
         return new[4]
+
+
+def _variables_in(raw: dict[object, object]) -> list[tuple[object, object]]:
+    return [(key, value) for key in _KEYS if (value := raw.get(key)) is not None]
 
 
 def _cache_in_child(parents_group: _GroupRank | None) -> ProcessInfoCache:

@@ -15,11 +15,11 @@ from pythonjsonlogger.core import RESERVED_ATTRS
 from loghandlers.errors import MAX_COLUMNS, MAX_RECORD_BYTES, RecordRefused
 from loghandlers.records.origins import ORIGIN, origin
 from loghandlers.records.values import (
-    SCALARS,
     TOO_LARGE,
     EarlyConverter,
     Refusal,
     Row,
+    are_scalars,
     plain_row,
     refuse_long_keys,
     text_keys,
@@ -43,6 +43,7 @@ Factory = Callable[..., logging.LogRecord]
 # For each number of attributes, the last record that had so many: its factory, attributes and row's keys.
 # Comparing two lists of the same strings costs less than hashing one.
 _shapes: dict[int, tuple[Factory, list[str], list[str]]] = {}
+_ordinary_keys: dict[str, Factory] = {}  # those that `_is_ordinary` has passed, and for which factory
 _reporter = Reporter()
 
 
@@ -67,7 +68,7 @@ def extra_for(row: Row) -> dict[str, Any]:
 
 def as_plain_data(row: Row) -> Row:
     """Convert a row within the log call, which must not raise. A handler drops one that is past a limit."""
-    if SCALARS.issuperset(map(type, row.values())) and len(row) <= MAX_COLUMNS:
+    if are_scalars(row) and len(row) <= MAX_COLUMNS:
         return row
     try:
         return plain_row(row, _reporter, EarlyConverter)
@@ -78,7 +79,10 @@ def as_plain_data(row: Row) -> Row:
 def attributes_for(row: Row) -> dict[str, Any]:
     """Return the attributes that carry a row on a record. For most rows that is the same dict."""
     factory = logging.getLogRecordFactory()
-    if _are_ordinary(factory, *row):
+    for key in row:
+        if _ordinary_keys.get(key) is not factory and not _is_ordinary(key, factory):
+            break
+    else:
         return row
     reserved = _reserved_names(factory)
     attributes = {key: value for key, value in row.items() if key not in reserved}
@@ -168,10 +172,13 @@ def _reserved_names(factory: Factory) -> frozenset[str]:
     return STANDARD.union(_factory_names(factory), dir(logging.LogRecord))
 
 
-@lru_cache(maxsize=64)
-def _are_ordinary(factory: Factory, *keys: str) -> bool:
-    """Tell whether each key can be an attribute that is taken for a field, which `_step` would not be."""
-    return _reserved_names(factory).isdisjoint(keys) and all(map(is_field, keys))
+def _is_ordinary(key: str, factory: Factory) -> bool:
+    """Tell whether a key can be an attribute that is taken for a field, which `_step` would not be."""
+    if key in _reserved_names(factory) or not is_field(key):
+        return False
+    if len(_ordinary_keys) < _MOST_CACHED_ATTRIBUTES:
+        _ordinary_keys[key] = factory
+    return True
 
 
 def _extras(record: logging.LogRecord) -> Row:

@@ -18,10 +18,7 @@ _values: ContextVar[Row] = ContextVar("loghandlers", default={})  # noqa: B039 (
 _factory: Factory | None = None
 _reporter = Reporter()
 
-
-def current_values() -> Row:
-    """Return the values of the `contextualize` blocks that this thread or task is in."""
-    return _values.get()
+current_values = _values.get  # returns those of the `contextualize` blocks that this thread or task is in
 
 
 def contextualize(**values: Any) -> AbstractContextManager[None]:

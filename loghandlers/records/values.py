@@ -52,6 +52,13 @@ class Rules(Protocol):
     def mask(self, text: str) -> str: ...
 
 
+def are_scalars(row: Row) -> bool:
+    for value in row.values():  # noqa: SIM110 (each log call comes here, and `all` is slow)
+        if type(value) not in SCALARS:
+            return False
+    return True
+
+
 def plain_row(row: Row, reporter: Reporter, converter: "type[Converter] | None" = None) -> Row:
     """Return the row as plain data: the very same dict if it holds only scalars. May raise RecordRefused."""
     size = 0

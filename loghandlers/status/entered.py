@@ -1,8 +1,8 @@
 """Stores a span in its handlers' status files as it is entered, and removes it once its event is written."""
 
 import logging
-import threading
 from enum import Enum
+from threading import current_thread
 from typing import Any
 
 import orjson
@@ -10,13 +10,13 @@ import orjson
 from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
 from loghandlers.records.scope import current_values
-from loghandlers.records.values import SCALARS, Row
-from loghandlers.status.file import SLOT_BYTES, TIME_DIGITS, StatusFile
-from loghandlers.status.tracker import Tracker, as_step
+from loghandlers.records.values import SCALARS, Row, are_scalars
+from loghandlers.status.file import ENDING, OPEN, SLOT_BYTES, SPAN_HEAD, SPAN_MARK, StatusFile
+from loghandlers.status.tracker import SpanLabel, Tracker, as_step
 
-_ROOM = SLOT_BYTES - TIME_DIGITS - 2  # beside the mark and the line's end
+_ROOM = SLOT_BYTES - SPAN_HEAD.size
 _BRIEF, _FLOOD = 100, 100  # so many microseconds, and so many such spans in a row
-_MOST_CACHED = 1024  # names, and lanes
+_MOST_CACHED = 1024  # names, and labels
 _LONGEST_TEXT = 80  # bytes of each name, where a slot would overflow
 
 
@@ -56,37 +56,30 @@ class Entered:
         task: str | None,
         filters: list[Any],
     ) -> None:
-        """A filter or a formatter may mask any value, so with one of those only the step is stored."""
         handler = tracker.handler
+        if filters or handler.filters or handler.formatter or not tracker.is_trace:
+            row = _without_secrets(tracker, _step_of(row))  # a filter or a formatter may mask any value
+        elif not handler._rows_are_as_logged or current_values() or not are_scalars(row):
+            row = _without_secrets(tracker, _cheap_part(tracker.context | current_values() | row))
         if type(name) is not str:
             name = str(name) if isinstance(name, str | int | Enum) else type(name).__name__
-        if track is not None:
-            track = str(track)
-        if filters or handler.filters or handler.formatter or not tracker.is_trace:
-            row = _step_of(row)
-        elif current_values() or not (
-            handler._context.is_empty and SCALARS.issuperset(map(type, row.values()))
-        ):
-            row = _cheap_part(tracker.context | current_values() | row)
-        if not handler.secrets.is_empty:
-            name, row = handler.secrets.mask(name), _without_secrets(tracker, row)
-            track = None if track is None else handler.secrets.mask(track)
-        self._tracker, self._name = tracker, name
-        self._history = history = tracker.span_history.get(name) or _new_history(tracker, name)
-        key = threading.current_thread(), track, task
-        thread, lane = tracker.span_places.get(key) or _new_place(tracker, key, track, task)
-        if type(step := row.get("step")) is int:
+        key = name, None if track is None else str(track), task, current_thread()
+        self._name, self._history, label = tracker.span_labels.get(key) or _new_label(tracker, key)
+        if type(step := row.get("step")) is int and -(2**63) < step < 2**63:
             tracker.span_step = step, start
-        fields = name, start, history[0], history[1], thread, lane, row, tracker.span_step
+        step, step_time = tracker.span_step
         try:
-            text = orjson.dumps(fields)
+            line = label + orjson.dumps(row) + b"]\n"
         except TypeError:  # a lone surrogate, or an integer of over 64 bits
-            text = b""
-        line = b"o%016d%b\n" % (start, text if 0 < len(text) <= _ROOM else _fitting_text(*fields))
+            line = b""
+        if not 0 < len(line) <= _ROOM:
+            line = _fitting_line(label, row)
+        head = SPAN_HEAD.pack(OPEN, start, start, self._history[0], step, step_time)
+        self._tracker = tracker
         self._file: StatusFile | None = None
         try:
             if status := tracker.file:
-                self._offset = status.add_span(line)
+                self._offset = status.add_span(head + line)
                 self._file = status if self._offset else None
         except OSError as error:
             tracker.give_up(error)
@@ -95,7 +88,7 @@ class Entered:
         """Store that the span's block has ended, and that its event is about to be written."""
         try:
             if self._file:
-                self._file.write(b"e%016d" % end, self._offset)
+                self._file.write(SPAN_MARK.pack(ENDING, end), self._offset)
         except OSError as error:
             self._give_up(error)
 
@@ -106,7 +99,7 @@ class Entered:
             tracker.unwinding.add(error, self._name[:_LONGEST_TEXT], start)
         clear = True
         if duration is not None:
-            if history[0] is None or duration > history[0]:
+            if duration > history[0]:
                 history[0] = duration
             # In a flood of brief spans the next one overwrites the slot in a moment, so a write is saved.
             tracker.brief_spans = tracker.brief_spans + 1 if duration < _BRIEF else 0
@@ -149,43 +142,44 @@ def _cheap_part(row: Row) -> Row:
 
 
 def _without_secrets(tracker: Tracker, row: Row) -> Row:
+    handler = tracker.handler
     try:
-        return tracker.handler.secrets.plain_row(row, tracker.handler._reporter)
+        return row if handler.secrets.is_empty else handler.secrets.plain_row(row, handler._reporter)
     except RecordRefused:  # too large; the span's own event is refused too, with a warning
         return {}
 
 
-def _new_history(tracker: Tracker, name: str) -> list[Any]:
-    history: list[Any] = [None, len(tracker.span_history)]
+def _new_label(tracker: Tracker, key: tuple[str, str | None, str | None, object]) -> SpanLabel:
+    """Find the name of the thread and task, and the lane in which the span's event will be drawn."""
+    name, track, task, _ = key
+    mask = tracker.handler.secrets.mask
+    name, track = mask(name), None if track is None else mask(track)
+    history = tracker.span_history.get(name) or _new_history(tracker, name)
+    record = logging.LogRecord("", logging.INFO, "", 0, "", (), None)
+    thread, lane = tracker.lanes.lane_of(record, None, task).name, tracker.lanes.lane_of(record, track, task)
+    text = dumps([name, history[1], thread, list(lane)]).encode()
+    if len(text) > _ROOM - _LONGEST_TEXT:  # which leaves room for the step
+        lane = lane._replace(group=_cut(lane.group), name=_cut(lane.name))
+        text = dumps([_cut(name), history[1], _cut(thread), list(lane)]).encode()
+    if len(tracker.span_labels) >= _MOST_CACHED:
+        tracker.span_labels.clear()
+    tracker.span_labels[key] = label = name, history, text.removesuffix(b"]") + b","
+    return label
+
+
+def _new_history(tracker: Tracker, name: str) -> list[int]:
+    history = [-1, len(tracker.span_history)]
     if history[1] >= _MOST_CACHED:
         return history
     tracker.open_for_spans()  # which notices a rank that the process has got since
     return tracker.span_history.setdefault(name, history)
 
 
-def _new_place(tracker: Tracker, key: tuple[object, ...], track: Any, task: str | None) -> tuple[str, Any]:
-    """Find the name of the thread and task, and the lane in which the span's event will be drawn."""
-    if len(tracker.span_places) >= _MOST_CACHED:
-        tracker.span_places.clear()
-    record = logging.LogRecord("", logging.INFO, "", 0, "", (), None)
-    thread = tracker.lanes.lane_of(record, None, task).name
-    lane = tracker.lanes.lane_of(record, track, task)
-    tracker.span_places[key] = place = thread, tuple(lane)
-    return place
-
-
-def _fitting_text(
-    name: str, start: int, longest: int | None, order: int, thread: str, lane: Any, row: Row, last_step: Any
-) -> bytes:
-    """Make a span fit its slot: drop its long values, or else all but the step, or else cut its names."""
-    last_step = as_step(last_step[0]), last_step[1]
+def _fitting_line(label: bytes, row: Row) -> bytes:
+    """Make a span fit its slot: drop its long values, or else all but the step."""
     short_values = {key: value for key, value in row.items() if len(str(value)) <= _LONGEST_TEXT}
-    for args in row, short_values, _step_of(row):
-        if len(text := dumps([name, start, longest, order, thread, lane, args, last_step]).encode()) <= _ROOM:
-            return text
-    group, is_shared, lane_name, writer = lane
-    lane = _cut(group), is_shared, _cut(lane_name), writer
-    return dumps([_cut(name), start, longest, order, _cut(thread), lane, args, last_step]).encode()
+    lines = (label + dumps(args).encode() + b"]\n" for args in (row, short_values, _step_of(row)))
+    return next(line for line in lines if len(line) <= _ROOM)
 
 
 def _cut(text: str) -> str:

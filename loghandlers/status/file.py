@@ -6,8 +6,8 @@ The file consists of slots of 1 KiB, each with one line and then bytes of no mea
 
     slots 0 to 2   the Header, as a JSON object with "version"
     slot 3         [time of the last record, the last step, time of that step's record]
-    slots from 4   a mark, a time of 16 digits, and [name, start, longest, order, thread, lane, args] as in
-                   `stored.OpenSpan`, with one more item: [the last step that a span had, that span's start]
+    slots from 4   SPAN_HEAD, and then the line [name, order, thread, lane, args], as in `stored.OpenSpan`.
+                   `longest` is -1 for None. The step is the last that any span had, if its time is not 0.
 
 Times are microseconds since the epoch. A span's mark is `o` while it is open, with the time of its start.
 It is `e` once its block has ended, with the time of that, and `-` once its event is surely written.
@@ -27,6 +27,7 @@ import itertools
 import json
 import os
 import stat
+import struct
 import sys
 import time
 import weakref
@@ -42,7 +43,8 @@ VERSION = 1
 FOLDER = ".status"
 NEW, SETTLING, SETTLED = ".new", ".settling", ".settled"
 OPEN, ENDING, FREE = b"o", b"e", b"-"
-TIME_DIGITS = 16
+SPAN_MARK = struct.Struct("<cq")  # a mark and its time
+SPAN_HEAD = struct.Struct("<cqqqqq")  # those, and then start, longest, step, and the start of the step's span
 
 SLOT_BYTES = 1024
 PROGRESS_AT = 3 * SLOT_BYTES
@@ -82,7 +84,7 @@ class StatusFile:
         """Create the file for a log in `folder`. It gets its name only once it is whole and locked."""
         self.header = header
         self.folder = os.path.join(folder, FOLDER)
-        self.open_spans: set[int] = set()  # their offsets
+        self._offsets: list[int] = []  # of all slots for spans
         self._free_offsets: list[int] = []
         self._new_offsets = itertools.count(SPANS_AT, SLOT_BYTES)
         self._name_end = ".".join([*map(processes.digest, [header.pattern, header.log]), os.urandom(4).hex()])
@@ -99,6 +101,10 @@ class StatusFile:
         except BaseException:
             files.discard(self.path)
             raise
+
+    @property
+    def has_open_spans(self) -> bool:
+        return len(self._free_offsets) < len(self._offsets)
 
     def write(self, data: bytes, offset: int) -> None:
         """Write a slot. A short write, on a full disk, leaves it damaged, and a reader says so."""
@@ -127,13 +133,12 @@ class StatusFile:
         except IndexError:
             if (offset := next(self._new_offsets)) >= MOST_BYTES:
                 return 0
+            self._offsets.append(offset)
         self.write(line, offset)
-        self.open_spans.add(offset)
         return offset
 
     def remove_span(self, offset: int, clear: bool) -> None:
         """Give up a span's slot. Without `clear`, it stays marked as ending until another span takes it."""
-        self.open_spans.discard(offset)
         if clear:
             self.write(FREE, offset)
         self._free_offsets.append(offset)

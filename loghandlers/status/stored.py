@@ -207,17 +207,18 @@ def _progress(slot: bytes) -> tuple[int, int | float | None, int]:
 
 def _add_span(stored: Stored, slot: bytes) -> None:
     """Even a free slot tells when its span ended, and which step the process had reached."""
-    mark, time = slot[:1], int(slot[1 : 1 + file.TIME_DIGITS])
-    match _json(slot[1 + file.TIME_DIGITS :]):
-        case [
-            str(name), int(start), int() | None as longest, int(order), str(thread),
-            [str(), bool(), str(), str()] as lane, dict(args), [int() | None as step, int(step_time)],
-        ] if mark in _MARKS and _are_times(time, start, longest or 0):  # fmt: skip
-            span = OpenSpan(name, start, longest, order, thread, Lane(*lane), args, mark == file.ENDING)
+    match _json(slot[file.SPAN_HEAD.size :]):
+        case [str(name), int(order), str(thread), [str(), bool(), str(), str()] as lane, dict(args)]:
+            mark, time, start, longest, step, step_time = file.SPAN_HEAD.unpack_from(slot)
         case _:
             raise _damaged()
+    if mark not in _MARKS or not _are_times(time, start, longest + 1, step_time):
+        raise _damaged()
+    span = OpenSpan(
+        name, start, None if longest < 0 else longest, order, thread, Lane(*lane), args, mark == file.ENDING
+    )
     stored.span_time = max(stored.span_time, time, start)
-    if step is not None and step_time > stored.step_time:
+    if step_time > stored.step_time:
         stored.step, stored.step_time = step, step_time
     if mark != file.OPEN and stored.header.is_trace:
         stored.last_record = max(stored.last_record or 0, time)

@@ -41,6 +41,10 @@ _WORTH_A_WARNING = (errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
 # Handlers that were closed while an exception was under way, as in a `finally`. It may yet end the process.
 _closed_during_errors: deque[tuple[str, "Tracker"]] = deque(maxlen=16)
 
+SpanLabel = tuple[
+    str, list[int], bytes
+]  # a span's masked name, that name's history, and its line up to `args`
+
 
 class Handler(Protocol):
     """What this layer needs of a handler."""
@@ -49,6 +53,7 @@ class Handler(Protocol):
     formatter: logging.Formatter | None
     filters: list[Any]
     _label: str
+    _rows_are_as_logged: bool
     _context: Context
     _store: StoreOptions
     _reporter: Reporter
@@ -77,9 +82,9 @@ class Tracker:
         self.takes_spans = False  # whether `open_for_spans` has been called for the open file
         self.takes_all_spans = False  # and no span needs a check of the rank, or for a second handler
         self.context: dict[str, Any] = {}  # the handler's context and static fields that need no record
-        self.span_history: dict[str, list[Any]] = {}  # by name: the longest duration, and the order
-        self.span_places: dict[tuple[object, ...], tuple[str, Any]] = {}  # by thread, track and task
-        self.span_step: tuple[int | None, int] = None, 0  # the last that a span had, and that span's start
+        self.span_history: dict[str, list[int]] = {}  # by name: the longest duration, and the order
+        self.span_labels: dict[tuple[object, ...], SpanLabel] = {}  # by name, track, task and thread
+        self.span_step = 0, 0  # the last that a span had, and that span's start
         self.brief_spans = 0  # how many have come in a row
         self.unwinding = errors.Unwinding()
 
@@ -120,7 +125,7 @@ class Tracker:
             header = status.header
             header.rank, header.is_worker = rank, _is_worker(status.folder, rank)
             header.state, header.ended, header.error, header.failed_in = "running", 0, "", []
-            self.span_places.clear()
+            self.span_labels.clear()
             status.write_header()
         self._is_closed = False
         return status
@@ -168,7 +173,9 @@ class Tracker:
             self._write_end(status, error)
             if self.is_trace:
                 self._tidy(status)
-            if status.open_spans:  # the file stays locked, so that they are not taken for a dead process's
+            if (
+                status.has_open_spans
+            ):  # the file stays locked, so that they are not taken for a dead process's
                 return
             self.file = self._leftovers = None
             if status.header.is_worker:
