@@ -15,7 +15,7 @@ from typing import Any, Self, TypeVar, cast
 from loghandlers.records.events import TASK_LANE
 from loghandlers.records.rows import TRACE_EVENT, extra_for
 from loghandlers.records.values import Row
-from loghandlers.status.entered import Entered, trackers_for
+from loghandlers.status.entered import Entered, enter, mark_as_ending, remove, trackers_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _Entry = tuple[int, object, int | None, list[Entered]]  # thread, owner of the lane, start, where it is stored
@@ -59,7 +59,7 @@ class Span:
         start = time.time_ns() // 1000
         stored = []
         for tracker in trackers:  # before Python 3.12 a comprehension is a call
-            stored.append(Entered(tracker, self._name, start, self._row, self._track, task, logger.filters))
+            stored.append(enter(tracker, self._name, start, self._row, self._track, task, logger.filters))
         self._entries.append((get_ident(), owner, start, stored))
         return self
 
@@ -82,12 +82,10 @@ class Span:
         try:
             extra = extra_for(self._row.copy() if error is None else {**self._row, "error": error})
             extra[TRACE_EVENT] = event
-            for entered in stored:
-                entered.mark_as_ending(end)
+            mark_as_ending(stored, end)
             log_from(sys._getframe(1), self._logger, self._level, self._name, (), extra)
         finally:
-            for entered in stored:
-                entered.remove(start, duration, error)
+            remove(stored, start, duration, error)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
@@ -156,8 +154,7 @@ def cancel(span: Span) -> None:
     _, owner, start, stored = span._pop_entry()
     if owner is not None:
         _close_lane(owner)
-    for entered in stored:
-        entered.remove(start or 0, None, None)
+    remove(stored, start or 0, -1, None)
 
 
 def log_from(

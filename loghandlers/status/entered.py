@@ -19,6 +19,9 @@ _BRIEF, _FLOOD = 100, 100  # so many microseconds, and so many such spans in a r
 _MOST_CACHED = 1024  # names, and labels
 _LONGEST_TEXT = 80  # bytes of each name, where a slot would overflow
 
+# A stored span: its tracker, its name and that name's history, and its file and offset, if it has a slot.
+Entered = tuple[Tracker, str, list[int], StatusFile | None, int]
+
 
 def trackers_for(logger: logging.Logger, level: int) -> list[Tracker]:
     """Return the open trackers of the traces that a span will reach, or else that of one other log."""
@@ -41,80 +44,67 @@ def trackers_for(logger: logging.Logger, level: int) -> list[Tracker]:
     return traces
 
 
-class Entered:
-    """A span in one status file."""
+def enter(
+    tracker: Tracker, name: Any, start: int, row: Row, track: Any, task: str | None, filters: list[Any]
+) -> Entered:
+    """Store a span in one status file."""
+    handler = tracker.handler
+    if filters or handler.filters or handler.formatter or not tracker.is_trace:
+        row = _without_secrets(tracker, _step_of(row))  # a filter or a formatter may mask any value
+    elif not handler._rows_are_as_logged or current_values() or not are_scalars(row):
+        row = _without_secrets(tracker, _cheap_part(tracker.context | current_values() | row))
+    if type(name) is not str:
+        name = str(name) if isinstance(name, str | int | Enum) else type(name).__name__
+    key = name, None if track is None else str(track), task, current_thread()
+    name, history, label = tracker.span_labels.get(key) or _new_label(tracker, key)
+    if type(step := row.get("step")) is int and -(2**63) < step < 2**63:
+        tracker.span_step = step, start
+    step, step_time = tracker.span_step
+    try:
+        line = label + orjson.dumps(row) + b"]\n"
+    except TypeError:  # a lone surrogate, or an integer of over 64 bits
+        line = _fitting_line(label, row)
+    if len(line) > _ROOM:
+        line = _fitting_line(label, row)
+    status, slot = tracker.file, SPAN_HEAD.pack(OPEN, start, start, history[0], step, step_time) + line
+    try:
+        if status and (offset := status.add_span(slot)):
+            return tracker, name, history, status, offset
+    except OSError as error:
+        tracker.give_up(error)
+    return tracker, name, history, None, 0
 
-    __slots__ = ("_file", "_history", "_name", "_offset", "_tracker")
 
-    def __init__(
-        self,
-        tracker: Tracker,
-        name: Any,
-        start: int,
-        row: Row,
-        track: Any,
-        task: str | None,
-        filters: list[Any],
-    ) -> None:
-        handler = tracker.handler
-        if filters or handler.filters or handler.formatter or not tracker.is_trace:
-            row = _without_secrets(tracker, _step_of(row))  # a filter or a formatter may mask any value
-        elif not handler._rows_are_as_logged or current_values() or not are_scalars(row):
-            row = _without_secrets(tracker, _cheap_part(tracker.context | current_values() | row))
-        if type(name) is not str:
-            name = str(name) if isinstance(name, str | int | Enum) else type(name).__name__
-        key = name, None if track is None else str(track), task, current_thread()
-        self._name, self._history, label = tracker.span_labels.get(key) or _new_label(tracker, key)
-        if type(step := row.get("step")) is int and -(2**63) < step < 2**63:
-            tracker.span_step = step, start
-        step, step_time = tracker.span_step
+def mark_as_ending(stored: list[Entered], end: int) -> None:
+    """Store that a span's block has ended, and that its event is about to be written."""
+    for tracker, _, _, status, offset in stored:
         try:
-            line = label + orjson.dumps(row) + b"]\n"
-        except TypeError:  # a lone surrogate, or an integer of over 64 bits
-            line = b""
-        if not 0 < len(line) <= _ROOM:
-            line = _fitting_line(label, row)
-        head = SPAN_HEAD.pack(OPEN, start, start, self._history[0], step, step_time)
-        self._tracker = tracker
-        self._file: StatusFile | None = None
-        try:
-            if status := tracker.file:
-                self._offset = status.add_span(head + line)
-                self._file = status if self._offset else None
+            if status:
+                status.write(SPAN_MARK.pack(ENDING, end), offset)
         except OSError as error:
-            tracker.give_up(error)
+            _give_up(tracker, status, error)
 
-    def mark_as_ending(self, end: int) -> None:
-        """Store that the span's block has ended, and that its event is about to be written."""
-        try:
-            if self._file:
-                self._file.write(SPAN_MARK.pack(ENDING, end), self._offset)
-        except OSError as error:
-            self._give_up(error)
 
-    def remove(self, start: int, duration: int | None, error: BaseException | None) -> None:
-        """Free the span's slot. `duration` is None for a span that is cancelled."""
-        history, tracker = self._history, self._tracker
+def remove(stored: list[Entered], start: int, duration: int, error: BaseException | None) -> None:
+    """Free a span's slots. `duration` is -1 for a span that is cancelled."""
+    for tracker, name, history, status, offset in stored:
         if error is not None:
-            tracker.unwinding.add(error, self._name[:_LONGEST_TEXT], start)
-        clear = True
-        if duration is not None:
-            if duration > history[0]:
-                history[0] = duration
-            # In a flood of brief spans the next one overwrites the slot in a moment, so a write is saved.
-            tracker.brief_spans = tracker.brief_spans + 1 if duration < _BRIEF else 0
-            clear = tracker.brief_spans < _FLOOD
+            tracker.unwinding.add(error, name[:_LONGEST_TEXT], start)
+        if duration > history[0]:
+            history[0] = duration
+        # In a flood of brief spans the next one overwrites the slot in a moment, so a write is saved.
+        tracker.brief_spans = brief = tracker.brief_spans + 1 if 0 <= duration < _BRIEF else 0
         try:
-            if self._file:
-                self._file.remove_span(self._offset, clear)
+            if status:
+                status.remove_span(offset, brief < _FLOOD)
         except OSError as problem:
-            self._give_up(problem)
+            _give_up(tracker, status, problem)
 
-    def _give_up(self, error: OSError) -> None:
-        """After a fork, or once the tracker has given it up, the file is closed and no longer ours."""
-        status, self._file = self._file, None
-        if not error.errno or (status is self._tracker.file and self._tracker.is_in_its_process):
-            self._tracker.give_up(error)
+
+def _give_up(tracker: Tracker, status: StatusFile | None, error: OSError) -> None:
+    """After a fork, or once the tracker has given it up, the file is closed and no longer ours."""
+    if not error.errno or (status is tracker.file and tracker.is_in_its_process):
+        tracker.give_up(error)
 
 
 def _takes(tracker: Tracker, logger: logging.Logger) -> bool:
