@@ -53,8 +53,9 @@ class ProcessInfoCache:
 
     def __init__(self) -> None:
         # The last result comes after what it depends on: the environment's newest key, its size, the values
-        # of its VARIABLES, and the group's rank.
-        self._cached: tuple[object, int, list[tuple[object, object]], int | None, ProcessInfo] | None = None
+        # of its VARIABLES, and the group's rank. No environment has this first size.
+        self._cached: tuple[object, int, list[tuple[object, object]], int | None, ProcessInfo]
+        self._cached = None, -1, [], None, ProcessInfo("", 0, None, False)
 
     def __reduce__(self) -> tuple[Callable[..., "ProcessInfoCache"], tuple[_GroupRank | None]]:
         """Pass the rank on to a spawned child, such as a DataLoader worker, which has no group."""
@@ -62,25 +63,24 @@ class ProcessInfoCache:
         return _cache_in_child, (_last_group,)
 
     def __call__(self) -> ProcessInfo:
-        group = _group_rank() if "torch.distributed" in sys.modules else None
-        if group is None:
+        if "torch.distributed" not in sys.modules or (group := _group_rank()) is None:
             group = _stated_rank
         try:
             # Looking up each unset variable would cost microseconds. But the dict behind os.environ keeps
             # its keys in order of insertion, so none was added while the newest key is the same object.
             raw: dict[object, object] = os.environ._data  # type: ignore[attr-defined]
-            newest = next(reversed(raw), None)
+            newest = next(raw.__reversed__(), None)
         except (AttributeError, RuntimeError):  # os.environ was replaced, or another thread is changing it
             return _read(group)
-        old = self._cached
-        if old and old[0] is newest and old[1] == len(raw) and old[3] == group:
-            for key, value in old[2]:
+        old_newest, old_size, old_variables, old_group, info = self._cached
+        if old_newest is newest and old_size == len(raw) and old_group == group:
+            for key, value in old_variables:
                 if raw.get(key) is not value:
                     break
             else:
-                return old[4]
+                return info
         self._cached = new = newest, len(raw), _variables_in(raw), group, _read(group)
-        return new[4]
+        return new[-1]
 
 
 def _variables_in(raw: dict[object, object]) -> list[tuple[object, object]]:

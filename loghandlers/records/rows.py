@@ -15,6 +15,7 @@ from pythonjsonlogger.core import RESERVED_ATTRS
 from loghandlers.errors import MAX_COLUMNS, MAX_RECORD_BYTES, RecordRefused
 from loghandlers.records.origins import ORIGIN, origin
 from loghandlers.records.values import (
+    SCALARS,
     TOO_LARGE,
     EarlyConverter,
     Refusal,
@@ -54,13 +55,22 @@ def as_extra(mapping: Mapping[Any, Any] | None = None, /, **values: Any) -> dict
 
 def extra_for(row: Row) -> dict[str, Any]:
     """Like `as_extra`, for a dict with text keys. The dict is changed and kept."""
+    factory = logging.getLogRecordFactory()
+    for key in row:
+        if type(row[key]) not in SCALARS or _ordinary_keys.get(key) is not factory:
+            row = _packed(row)
+            break
+    row[ORIGIN] = origin()
+    return row
+
+
+def _packed(row: Row) -> dict[str, Any]:
     if ORIGIN in row:  # it holds a result of `as_extra`
         del row[ORIGIN]
         order, reserved = row.pop(ORDER, ()), row.pop(RESERVED, {})
         row = _in_order(reserved | row, order)
     event = row.pop(TRACE_EVENT, None)
     extra = attributes_for(as_plain_data(row))
-    extra[ORIGIN] = origin()
     if event is not None:
         extra[TRACE_EVENT] = event
     return extra
@@ -81,12 +91,10 @@ def attributes_for(row: Row) -> dict[str, Any]:
     factory = logging.getLogRecordFactory()
     for key in row:
         if _ordinary_keys.get(key) is not factory and not _is_ordinary(key, factory):
-            break
-    else:
-        return row
-    reserved = _reserved_names(factory)
-    attributes = {key: value for key, value in row.items() if key not in reserved}
-    return {**attributes, RESERVED: {key: row[key] for key in row if key in reserved}, ORDER: [*row]}
+            reserved = _reserved_names(factory)
+            attributes = {key: value for key, value in row.items() if key not in reserved}
+            return {**attributes, RESERVED: {key: row[key] for key in row if key in reserved}, ORDER: [*row]}
+    return row
 
 
 def carried_by(record: logging.LogRecord) -> Row:
