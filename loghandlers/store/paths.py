@@ -83,6 +83,11 @@ class LogPaths:
         """The folder that holds the log, through which all its files are reached."""
         return folder_at(self._home)
 
+    def disk_of(self, backlog: str) -> Folder:
+        """Return what reaches a folder of batches or spills. A `spill_directory` may be on another mount."""
+        home = os.path.dirname(backlog)
+        return self.folder if home == self.folder.path else folder_at(home)
+
     def for_another_thread(self) -> "LogPaths":
         """Return a copy whose folder does not rely on this thread's lock."""
         paths = LogPaths(self.data, hidden_in=self._home)

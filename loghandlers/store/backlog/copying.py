@@ -8,7 +8,6 @@ from typing import Any
 
 from loghandlers.errors import LogFileError
 from loghandlers.fs import files, processes
-from loghandlers.fs.folders import Folder, folder_at
 from loghandlers.fs.streams import CHUNK_BYTES, stream_of
 from loghandlers.store.batch_files import BatchReader
 from loghandlers.store.checkpoints import Ledger
@@ -39,7 +38,7 @@ class Copier:
         log = self._log
         if not os.access(path, os.R_OK) and not os.stat(path).st_size:  # It never got its mode.
             return True
-        with self.disk_of(path).open(path) as file:
+        with log.paths.disk_of(os.path.dirname(path)).open(path) as file:
             content = file.content() if until is None else file.content()._replace(size=until)
             position = ledger.checkpoint(source).position
             reader = BatchReader(stream_of(content), path, position, log.format.name, grows=grows)
@@ -73,11 +72,6 @@ class Copier:
             yield
         finally:
             log.file.use(log.format)
-
-    def disk_of(self, path: str) -> Folder:
-        """Return the folder through which to reach a batch. A `spill_directory` may be on another mount."""
-        home = os.path.dirname(os.path.dirname(path))
-        return self._log.paths.folder if home == self._log.paths.folder.path else folder_at(home)
 
     def is_stale(self, status: os.stat_result) -> bool:
         """Whether the log was written long after the file with this status. No host's clock is asked."""

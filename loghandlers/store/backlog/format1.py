@@ -63,7 +63,7 @@ def replay(log: SharedFile, copier: Copier, folders: list[str]) -> None:
 
 def _replay_file(log: SharedFile, copier: Copier, spill: Spill) -> bool:
     """Transfer what the file holds, and delete it unless its writer may go on. Return whether that worked."""
-    disk = copier.disk_of(spill.path())
+    disk = log.paths.disk_of(spill.folder)
     path = spill.path("busy" if spill.stage == "busy" else "fold")
     try:
         if spill.stage == "rest":

@@ -175,7 +175,7 @@ class Replayer:
         if changed_before == -math.inf:
             return False
         try:
-            disk = self._copier.disk_of(batch.path)
+            disk = log.paths.disk_of(batch.folder)
             if (status := disk.stat(batch.path)) is None:
                 return True
             if not log.progress.known.owns(batch, log.paths, disk):
@@ -216,7 +216,7 @@ class Replayer:
 
 def skip_waiting(log: SharedFile) -> None:
     """Move each checkpoint to the end of its batch, so that what waits now never reaches the log."""
-    paths, copier = log.paths, Copier(log)
+    paths = log.paths
     batches = list_batches(paths.folder, map(batches_beside, log.spill_folders()))
     progress = log.progress.catch_up() if batches else Progress()
     sources: list[tuple[Ledger, str, str]] = [
@@ -226,9 +226,9 @@ def skip_waiting(log: SharedFile) -> None:
     sources += [
         (log.progress, batch.name, batch.path)
         for batch in batches
-        if not progress.is_finished(batch, paths) and progress.owns(batch, paths, copier.disk_of(batch.path))
+        if not progress.is_finished(batch, paths) and progress.owns(batch, paths, paths.disk_of(batch.folder))
     ]
     for ledger, source, path in sources:
-        with suppress(FileNotFoundError), copier.disk_of(path).open(path) as file:
+        with suppress(FileNotFoundError), paths.disk_of(os.path.dirname(path)).open(path) as file:
             unfinished_line, _ = next(lines_backwards(file.content(), 0))
             ledger.advance(source, Checkpoint(unfinished_line))

@@ -1,6 +1,5 @@
 """The records that wait in a log's batches, for a reader that takes no lock."""
 
-import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 from loghandlers.formats.base import Entry
 from loghandlers.fs import files, processes
 from loghandlers.fs.copies import Copies
-from loghandlers.fs.folders import Folder, folder_at
 from loghandlers.fs.streams import Content, stream_of
 from loghandlers.store.backlog.format1 import STAGES, Spill, list_spills
 from loghandlers.store.batch_files import BatchName, BatchReader, list_batches
@@ -53,7 +51,7 @@ class BacklogView:
             if progress.is_finished(batch, self._paths) or (checkpoint.position or 0) >= content.size:
                 del self._batches[batch]
         for spill in list(self._spills):
-            if not any(self._disk_of(spill.folder).exists(path) for path in _paths_of(spill)):
+            if not any(self._paths.disk_of(spill.folder).exists(path) for path in _paths_of(spill)):
                 del self._spills[spill]
         names = [*(spill.source for spill in self._spills), *(batch.name for batch in self._batches)]
         is_under_way = any(coming.get(name, sources.get(name)) != sources.get(name) for name in names)
@@ -70,7 +68,7 @@ class BacklogView:
                 yield reader.header, islice(reader, checkpoint.skip, None)
 
     def _add(self, batch: BatchName, progress: Progress) -> None:
-        disk = self._disk_of(batch.folder)
+        disk = self._paths.disk_of(batch.folder)
         try:
             if not progress.owns(batch, self._paths, disk):
                 return
@@ -87,15 +85,12 @@ class BacklogView:
     def _copy_spill(self, spill: Spill) -> Content | None:
         for path in _paths_of(spill):
             try:
-                with self._disk_of(spill.folder).open(path) as file:
+                with self._paths.disk_of(spill.folder).open(path) as file:
                     return self._copies.add(file.content())
             except OSError as error:
                 if error.errno not in files.GONE:
                     raise
         return None
-
-    def _disk_of(self, folder: str) -> Folder:
-        return self._paths.folder if os.path.dirname(folder) == self._paths.folder.path else folder_at(folder)
 
 
 def _paths_of(spill: Spill) -> list[str]:
