@@ -250,7 +250,7 @@ class Folder:
                 dialect = {"a.csv": "excel", "b.tsv": "excel-tab"}.get(name)
                 rows += csv.DictReader(lines, dialect=dialect) if dialect else map(json.loads, lines)
             unguarded = [
-                {key: cell.replace(";'=", ";=") for key, cell in essence(row).items()} for row in rows
+                {key: cell.replace(";'`=", ";=") for key, cell in essence(row).items()} for row in rows
             ]
             assert unguarded == self.rows[name], name
         assert all((self.path / ".links" / name).is_symlink() for name in LOGS)

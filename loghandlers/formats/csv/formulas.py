@@ -2,6 +2,7 @@
 
 A spreadsheet splits a line at its own locale's delimiter, which may not be the file's. It then ignores our
 quotes. So a formula can begin at the start of a cell, or after another delimiter or a line end inside it.
+There the guard is "'`", since a bare `'` is common in text that has no guards, such as `['a','-b']`.
 """
 
 import re
@@ -9,10 +10,11 @@ from functools import cache
 
 from loghandlers.formats.numbers import looks_like_number
 
-MAY_BE_GUARDED = re.compile(r"""'"*+[=+\-@\t\r]""")
+MAY_BE_GUARDED = re.compile(r"""'`?"*+[=+\-@\t\r]""")
 
 _FORMULA = re.compile(r"'*+[=+\-@\t\r]")
-_INNER_FORMULA = r"""'*+"*+[=+\-@]"""
+_INNER_GUARD = "'`"
+_INNER_FORMULA = rf"""(?:{_INNER_GUARD})*+"*+[=+\-@]"""
 _INNER_NUMBER = r"[+-][\d.]++(?:[eE][+-]?\d++)?[\])}]*+(?:[,;\t\r\n]|\Z)"  # as in the list [1,-2]
 
 
@@ -38,7 +40,7 @@ def reescape(text: str, old_delimiter: str, new_delimiter: str) -> str:
 
 def _guard_inside(text: str, delimiter: str) -> str:
     # With a template such as r"\1'", `re` would import a module, which a write must not do.
-    return _inner_formulas(delimiter).sub(lambda match: match[1] + "'", text)
+    return _inner_formulas(delimiter).sub(lambda match: match[1] + _INNER_GUARD, text)
 
 
 def _unguard_inside(text: str, delimiter: str) -> str:
@@ -52,7 +54,7 @@ def _inner_formulas(delimiter: str) -> re.Pattern[str]:
 
 @cache
 def _inner_guards(delimiter: str) -> re.Pattern[str]:
-    return re.compile(f"({_other_separator(delimiter)})'(?={_INNER_FORMULA})")
+    return re.compile(f"({_other_separator(delimiter)}){_INNER_GUARD}(?={_INNER_FORMULA})")
 
 
 def _other_separator(delimiter: str) -> str:

@@ -10,6 +10,7 @@ from tests.csv_files import append
 from tests.row_logs import write_rows
 
 TEXTS = ["x;=1+1;y", "x,=1+1,y", "x\t@SUM(1)", "a\n=1+1\nb", 'x;"=1+1";y', "x;-2+3;y", "x;'=1", "=1;+A1"]
+TEXTS += ["x;'`=1"]
 
 
 @pytest.mark.parametrize("delimiter", ",;\t")
@@ -29,3 +30,11 @@ def test_no_way_to_split_a_line_gives_a_formula(tmp_path, delimiter):
 def test_harmless_text_is_written_as_it_is(text, delimiter):
     data = append(b"", {"a": text, "b": 1}, delimiter=delimiter)
     assert list(csv.reader(io.StringIO(data.decode()), delimiter=delimiter))[1] == [text, "1"]
+
+
+@pytest.mark.parametrize("text", ["x;'=1", "['a','-b']", "first\n'- second'"])
+def test_text_that_another_writer_or_release_0_1_left_unguarded_reads_whole(tmp_path, text):
+    for name, delimiter in ("m.csv", ","), ("m.tsv", "\t"):
+        with open(tmp_path / name, "w", newline="") as file:
+            csv.writer(file, delimiter=delimiter).writerows([["n", "text"], [1, text]])
+        assert list(read_rows(tmp_path / name)) == [{"n": "1", "text": text}]
