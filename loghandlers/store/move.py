@@ -9,7 +9,7 @@ After a kill, the next move, removal or repair of the source finds the `.move` f
 files. Writers do not.
 
 The target never forgets a checkpoint, since a copy of the source's folder may still hold the staged file. To
-keep its ledger small, it appends old ones to its `.received` file, which only an interrupted move needs.
+keep its ledger small, it appends old ones to its `.received` file, which a new move does not read.
 """
 
 import os

@@ -158,6 +158,14 @@ def test_two_handlers_with_other_settings_keep_the_order_and_their_own_rules(
     assert list(rows[0]) == ["n", "first"] + ["second"] * ("columns" not in other)
 
 
+def test_another_handler_replays_keys_that_differ_only_in_case(tmp_path):
+    adding = audit.make_handler("csv", tmp_path, **NEVER)
+    audit.logger_for(adding).error("", extra={"loss": 1})
+    audit.logger_for(adding).info("", extra={"Loss": 2})
+    audit.logger_for(audit.make_handler("csv", tmp_path, new_columns="ignore")).info("", extra={"Loss": 3})
+    assert audit.path_of("csv", tmp_path).read_text() == "loss,Loss\n1,\n,2\n,3\n"
+
+
 def test_the_call_that_fills_a_batch_does_not_wait_for_the_lock(tmp_path, monkeypatch):
     monkeypatch.setattr(own, "_DUE_RECORDS", 5)
     writer = Writer("csv", tmp_path, "a", **NEVER).log(5)

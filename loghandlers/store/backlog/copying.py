@@ -4,9 +4,9 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from loghandlers.errors import LogFileError
+from loghandlers.formats.base import Format
 from loghandlers.fs import files, processes
 from loghandlers.fs.streams import CHUNK_BYTES, stream_of
 from loghandlers.store.batch_files import BatchReader
@@ -48,7 +48,7 @@ class Copier:
                     return True
                 problem = f"it holds {header['format']} records; give each kind of handler a file of its own"
                 raise LogFileError(problem, path)
-            with self.format_for(header["settings"]):
+            with self.writing_as(log.format.for_records_of(header["settings"])):
                 while entries := reader.read(_PROBE_BYTES if self._has_failed else CHUNK_BYTES):
                     self._has_failed = True
                     log.transfer(
@@ -64,11 +64,11 @@ class Copier:
         return not (reader.damaged and grows)
 
     @contextmanager
-    def format_for(self, settings: dict[str, Any]) -> Iterator[None]:
-        """Write with a format that keeps the same keys as a writer with these settings does."""
+    def writing_as(self, format: Format) -> Iterator[None]:
+        """Write with another writer's format, which may keep other keys than ours."""
         log = self._log
         try:
-            log.file.use(log.format.for_records_of(settings))
+            log.file.use(format)
             yield
         finally:
             log.file.use(log.format)

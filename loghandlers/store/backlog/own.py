@@ -41,12 +41,9 @@ class BatchSettings(NamedTuple):
     format: Format
     options: StoreOptions
 
-    def suit(self, other: "BatchSettings") -> bool:
-        """Whether a batch with these settings may take the other handler's records too."""
-        return (
-            other.options.spill_folder == self.options.spill_folder
-            and self.format.for_records_of(other.format.settings) is self.format
-        )
+    def suit(self, other: Format) -> bool:
+        """Whether a batch with these settings may take the records of a handler with that format too."""
+        return self.format.for_records_of(other.settings) is self.format
 
 
 class Batch:
@@ -188,12 +185,12 @@ class OwnBatches:
     ) -> bool | None:
         """Store the entry, or raise OSError. Return whether a replay is now due.
 
-        Unless `is_forced`, return None while records wait in a batch with other settings. Handlers that take
-        turns would else open a file for each record.
+        Unless `is_forced`, return None while records wait in a batch that does not suit it. Handlers that
+        take turns would else open a file for each record.
         """
         line, batch = dump_entry(entry), self._newest
         while True:
-            if batch and not (batch.settings is settings or batch.settings.suit(settings)):
+            if batch and not (batch.settings is settings or batch.settings.suit(settings.format)):
                 if self.is_waiting and not is_forced:
                     return None
                 if not is_reentrant:

@@ -17,7 +17,13 @@ from loghandlers.formats.base import lines_backwards
 from loghandlers.fs import files, processes
 from loghandlers.store.backlog import format1
 from loghandlers.store.backlog.copying import Copier
-from loghandlers.store.backlog.own import ENDED, MOST_BYTES, Batch, OwnBatches, is_from_a_predecessor
+from loghandlers.store.backlog.own import (
+    ENDED,
+    MOST_BYTES,
+    Batch,
+    OwnBatches,
+    is_from_a_predecessor,
+)
 from loghandlers.store.batch_files import BatchName, list_batches
 from loghandlers.store.checkpoints import Checkpoint, Ledger
 from loghandlers.store.paths import batches_beside
@@ -112,7 +118,8 @@ class Replayer:
                     raise
         if waiting := records[bisect_right(records, self._position(name), key=itemgetter(1)) :]:
             entries = [entry for entry, _ in waiting]
-            with self._copier.format_for(batch.settings.format.settings):
+            is_like_ours = batch.settings.suit(log.format)
+            with self._copier.writing_as(log.format if is_like_ours else batch.settings.format):
                 log.transfer(name.name, entries, waiting[-1][1], refuse=log.drop, ledger=log.progress)
         batch.forget(self._position(name))
         if has_ended:
