@@ -41,7 +41,7 @@ class RowFollower:
         self._format = format_of(path, self._options)
         self._paths = LogPaths(path)
         self._folder = self._paths.folder
-        self._late_cells = LateCells(self._paths, self._format)
+        self._late_cells = LateCells(self._paths)
         self._moved_rows = max((file.total for file in moved.read(self._paths)), default=0)
         self._read_whole: set[tuple[int, int]] = set()  # The inode and size of each file that was read.
         self._closed: os.stat_result | None = None  # That of the file which was closed after the last poll.

@@ -57,7 +57,7 @@ def pages_of(snapshot: Snapshot, format: Format) -> Iterator[Page]:
     """Yield a whole log. Spilled rows read as they will after their replay."""
     names: list[str] = []
     pages = (page for part in snapshot.parts() for page in pages_in(part, format))
-    for page in LateCells(snapshot.paths, format).add_to(pages):
+    for page in LateCells(snapshot.paths).add_to(pages):
         names = page.records.names if isinstance(page.records, Rows) else []
         yield page
     yield from spilled_pages(snapshot, names)
@@ -73,7 +73,7 @@ def column_names(snapshot: Snapshot, format: Format) -> list[str]:
                     part.stream, cut=part.cut, read_options=format.read_options, **format.settings
                 ).names
             )
-    names |= dict.fromkeys(LateCells(snapshot.paths, format).names())
+    names |= dict.fromkeys(LateCells(snapshot.paths).names())
     for page in spilled_pages(snapshot, []):
         if isinstance(page.records, Rows):
             names |= dict.fromkeys(page.records.names)

@@ -14,6 +14,7 @@ from loghandlers.store.options import Rotation, StoreOptions
 from loghandlers.store.paths import LogPaths, temporary_file
 
 MOUNT_REMEDY = "A file that is mounted alone cannot be replaced. Remedy: mount its folder"
+NO_ROW = "_loghandlers_no_row"  # This key marks a saved row of which the file has no part.
 _COSTLY_BYTES = 4 << 20
 
 
@@ -95,12 +96,13 @@ class Widener:
         path, folder = self._paths.wide_rows, self._paths.folder
         if not folder.exists(path):
             folder.write_new(path, [], self._file.permissions)
+        has_no_row = (narrowed := self._file.layout.narrow(entries[0])) in (None, entries[0])
         with open(path, "ab") as saved:
-            saved.write(f"{dumps(entries[0])}\n".encode())
+            saved.write(f"{dumps(entries[0] | {NO_ROW: True} if has_no_row else entries[0])}\n".encode())
         self._reporter.warn_once(
             f"it cannot gain columns. Rows go on without their new keys, and {path} has those rows whole. "
             f"{MOUNT_REMEDY}, or list every key in `columns` for a new file"
         )
-        if (narrowed := self._file.layout.narrow(entries[0])) in (None, entries[0]):
+        if has_no_row:
             raise RecordRefused(f"it does not fit the file's columns, and is only in {path}")
         entries[0] = narrowed

@@ -16,7 +16,6 @@ import tty
 
 import pytest
 
-import loghandlers
 from loghandlers import JSONLinesHandler
 from loghandlers.store.paths import LogPaths
 from tests import audit
@@ -183,4 +182,5 @@ def test_a_csv_file_that_is_mounted_alone(options, tmp_path):
     done = unshared(f"mount --bind host.csv m.csv && {program}")
     assert (tmp_path / "host.csv").read_text() == "n,a\n0,1\n1,\n2,4\n"
     assert done.stderr.count("Remedy: mount its folder") == 1 + ("maxBytes" in options)
-    assert list(loghandlers.read_rows(tmp_path / ".m.csv.wide.jsonl")) == [{"n": 1, "new": 2}, {"only": 3}]
+    saved = list(map(json.loads, (tmp_path / ".m.csv.wide.jsonl").read_text().splitlines()))
+    assert saved == [{"n": 1, "new": 2}, {"only": 3, "_loghandlers_no_row": True}]

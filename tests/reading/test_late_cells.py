@@ -94,3 +94,39 @@ def test_watch_draws_them(tmp_path, mounted):
     assert list(sweep.refresh()[0].curve("val_acc")["mean"]) == [0.7]
     write_rows(path, [{"step": 2, "loss": 0.3}, {"step": 2, "val_acc": 0.8}])
     assert list(sweep.refresh()[0].curve("val_acc")["mean"]) == [0.7, 0.8]
+
+
+@pytest.mark.parametrize("later", [None, 8])
+def test_a_row_that_is_only_saved_stays_when_the_file_gains_its_column(path, later):
+    write_rows(path, [{"n": 4, "only": later}])
+    assert {"only": "7"} in filled(path)
+    assert len(filled(path)) == len(ROWS) + 1
+
+
+def test_a_file_with_only_a_header_shows_its_saved_rows(tmp_path, mounted):
+    mounted.add(str(path := tmp_path / "m.csv"))
+    write_rows(path, [{"acc": 1}, {"acc": 2}], columns=["n"], delay=False)
+    assert filled(path) == [{"acc": "1"}, {"acc": "2"}]
+
+
+def test_rows_that_release_0_1_saved_have_no_mark(tmp_path):
+    (tmp_path / "m.csv").write_text("n\n1\n")
+    (tmp_path / ".m.csv.wide.jsonl").write_text('{"only":7}\n{"n":1,"acc":2}\n')
+    assert filled(tmp_path / "m.csv") == [{"n": "1", "acc": "2"}, {"only": "7"}]
+
+
+@pytest.mark.parametrize("missing", ["", "NA"])
+def test_a_follower_that_starts_first_outlasts_a_restart(tmp_path, mounted, missing):
+    def new_rows(*rows):
+        write_rows(path, rows, missing=missing)
+        shown = [row for page in follower.poll() for _, row in page.dicts()]
+        return [{name: int(cell) for name, cell in row.items() if cell != missing} for row in shown]
+
+    mounted.add(str(path := tmp_path / "m.csv"))
+    follower = RowFollower(str(path))
+    for start in 0, 10:
+        rows = [{"n": start, "loss": 1}, {"n": start + 1, "acc": start + 5}, {"only": start}]
+        assert new_rows(*rows) == rows
+        assert new_rows({"n": None, "acc": start + 3}) == [{"acc": start + 3}]
+        path.write_text("")
+        (tmp_path / ".m.csv.wide.jsonl").unlink()

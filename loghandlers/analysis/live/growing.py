@@ -37,12 +37,11 @@ class GrowingLog:
     Unlike `RowFollower`, it notices that rows have gone, as they do when a run is deleted and started again.
     """
 
-    _late_cells: LateCells  # `read_all` sets it
-
     def __init__(self, path: str, options: ReadOptions) -> None:
         self._path = path
         self._options = options
         self._paths = LogPaths(path)
+        self._late_cells = LateCells(self._paths)
         self._mark: _Mark | None = None  # None if the log has only rotated files or spills
         self._reader: Reader | None = None  # None if it could not go on where it stopped
         self.spilled: list[Page] = []  # rows that `read_all` found waiting to be appended
@@ -50,7 +49,6 @@ class GrowingLog:
     def read_all(self) -> Iterator[Page]:
         with Snapshot(self._path) as snapshot:
             format, page = format_of(self._path, self._options), None
-            self._late_cells = LateCells(self._paths, format)
             for page in self._late_cells.add_to(self._pages_in_files(snapshot, format)):
                 yield page
             names = page.records.names if page and isinstance(page.records, Rows) else []
