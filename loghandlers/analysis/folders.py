@@ -4,8 +4,8 @@ import glob
 import os
 from collections.abc import Container
 
-from loghandlers.analysis.sources import folders_below, tables_in
-from loghandlers.reading.discover import Finder, Sources, as_paths, natural_key
+from loghandlers.analysis.sources import tables_in
+from loghandlers.reading.discover import Finder, Sources, as_paths, folders_below, natural_key
 
 
 def run_column(names: Container[str]) -> str:

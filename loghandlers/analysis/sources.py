@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from loghandlers.errors import LogFileError
-from loghandlers.reading.discover import Sources, as_paths, find_logs, natural_key
+from loghandlers.reading.discover import Sources, as_paths, find_logs, folders_below, natural_key
 from loghandlers.reading.formats import holds_events
 from loghandlers.reading.tables import find_tables
 
 DVCLIVE_METRICS = os.path.join("plots", "metrics")  # below a run's folder; it has a file for each metric
 _MMENGINE_METRICS = "scalars.json"  # JSON lines
-_DEEPEST_RUN = 8  # folders below a sweep's
 
 
 class Source(NamedTuple):
@@ -54,15 +53,6 @@ def short_names(paths: list[str]) -> list[str]:
     whole = [os.path.abspath(path) for path in paths]
     common = os.path.commonpath(whole) if whole else ""
     return [os.path.basename(path) if path == common else os.path.relpath(path, common) for path in whole]
-
-
-def folders_below(folder: str, depth: int = _DEEPEST_RUN) -> Iterator[str]:
-    """Yield a folder, and the visible folders below it, in natural order."""
-    yield folder
-    for below in sorted(glob.glob(os.path.join(glob.escape(folder), "*", "")), key=natural_key):
-        leads_back = os.path.join(os.path.realpath(folder), "").startswith(os.path.realpath(below) + os.sep)
-        if depth and not leads_back:
-            yield from folders_below(os.path.normpath(below), depth - 1)
 
 
 def tables_in(folder: str) -> list[str]:

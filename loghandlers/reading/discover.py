@@ -26,6 +26,7 @@ TABLE_EXTENSIONS: dict[str, tuple[str, dict[str, str]]] = {  # the format's name
     ".ndjson": ("jsonl", {}),
 }
 _LOG_EXTENSIONS = (*TABLE_EXTENSIONS, ".json", ".log")
+DEEPEST_RUN = 8  # folders below a sweep's
 HEAD_BYTES = 1 << 16
 _HIDDEN_FILE = re.compile(r"\.(?P<log>.+)\.(?P<kind>note|move|spill|batches|swap)")
 
@@ -43,6 +44,15 @@ def find_logs(sources: Sources, *, exclude: StrPath | None = None, missing_ok: b
     finder = Finder()
     logs = [log for source in as_paths(sources) for log in finder.find(source, missing_ok)]
     return finder.distinct(logs, exclude)
+
+
+def folders_below(folder: str, depth: int = DEEPEST_RUN) -> Iterator[str]:
+    """Yield a folder, and the visible folders below it, in natural order."""
+    yield folder
+    for below in sorted(glob.glob(os.path.join(glob.escape(folder), "*", "")), key=natural_key):
+        leads_back = os.path.join(os.path.realpath(folder), "").startswith(os.path.realpath(below) + os.sep)
+        if depth and not leads_back:
+            yield from folders_below(os.path.normpath(below), depth - 1)
 
 
 def natural_key(path: str) -> list[tuple[str, int]]:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from loghandlers.errors import LogFileError
-from loghandlers.reading.discover import Sources, as_paths, natural_key
+from loghandlers.reading.discover import DEEPEST_RUN, Sources, as_paths, folders_below, natural_key
 from loghandlers.reading.formats import format_of
 from loghandlers.reading.tail import last_pages
 from loghandlers.reading.traces import labels_of
@@ -22,7 +22,7 @@ from loghandlers.status.verdict import main_spans, span_names
 from loghandlers.store.paths import LogPaths
 from loghandlers.store.snapshot import Snapshot
 
-_DEEPEST_LOG = 5  # folders below a sweep's
+_DEEPEST_LOG = DEEPEST_RUN + 2  # a timeline's open file lies two folders below its run
 _ROWS_FOR_EACH = 8  # process, and as many for 8 more, are read from the end of a table
 
 
@@ -44,7 +44,7 @@ def read_status(path: Sources) -> list[dict[str, Any]]:
 def find_statuses(sources: Sources) -> dict[str, RunStatus]:
     """Return the status of each run at or below `sources`, by the run's name."""
     paths = [path for source in as_paths(sources) for path in _expand(source)]
-    folders = {folder for path in paths if os.path.isdir(path) for folder in _log_folders(path, _DEEPEST_LOG)}
+    folders = {folder for path in paths if os.path.isdir(path) for folder in _log_folders(path)}
     runs = _by_run(files_of(folders, [path for path in paths if not os.path.isdir(path)], Reporter()))
     order = sorted(runs, key=natural_key)
     statuses = {name: RunStatus(runs[run]) for name, run in zip(labels_of(order), order, strict=True)}
@@ -131,15 +131,8 @@ def _expand(source: str) -> list[str]:
     return [os.path.realpath(path) for path in paths]
 
 
-def _log_folders(folder: str, depth: int) -> Iterator[str]:
-    """Yield the folders at or below `folder` that have status files."""
-    try:
-        with os.scandir(folder) as entries:
-            below = [entry.name for entry in entries if entry.is_dir()]
-    except OSError:  # another user's, or deleted just now
-        return
-    if FOLDER in below:
-        yield os.path.realpath(folder)
-    for name in below if depth else ():
-        if not name.startswith("."):
-            yield from _log_folders(os.path.join(folder, name), depth - 1)
+def _log_folders(top: str) -> Iterator[str]:
+    """Yield the folders at or below `top` that have status files."""
+    for folder in folders_below(top, _DEEPEST_LOG):
+        if os.path.isdir(os.path.join(folder, FOLDER)):
+            yield os.path.realpath(folder)

@@ -111,6 +111,13 @@ def test_a_sweeps_verdicts_name_their_runs_and_names_stay_text(tmp_path, capsys)
     assert capsys.readouterr().out.endswith("\n\nb: Died: rank 0, killed in \\x1b[2J at step 3.\n")
 
 
+def test_a_run_is_found_as_deep_as_compare_finds_it(tmp_path, capsys):
+    killed(tmp_path.joinpath(*"abcdefgh"), None, "load")
+    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    assert main(["status", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.count("killed in load") == 1
+
+
 @pytest.mark.parametrize(("name", "cause"), [("", "no status is stored there"), ("typo", "no such file")])
 def test_a_path_without_a_status(tmp_path, capsys, name, cause):
     assert main(["status", str(tmp_path / name)]) == 2
