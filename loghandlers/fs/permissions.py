@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 _MOST_TRIES = 10
-_STALE_PAUSE_SECONDS = 0.1
+_RACE_PAUSE_SECONDS = 0.1
 
 
 class Permissions(NamedTuple):
@@ -49,22 +49,28 @@ class Permissions(NamedTuple):
         )
 
     def make_folder(self, folder: str | os.PathLike[str]) -> None:
-        """Create `folder` and its parents. Who may read our files may enter the new folders."""
-        folder, parent = os.fspath(folder), os.path.dirname(folder)
+        """Create `folder` and its parents. Who may read our files may enter the new folders.
+
+        While two hosts make one folder, GlusterFS may call it stale or missing, or drop it again.
+        """
+        folder, parent, is_new = os.fspath(folder), os.path.dirname(folder), False
         for tries_left in reversed(range(_MOST_TRIES)):
+            has_parent = False
             try:
-                os.mkdir(folder)
+                with suppress(FileExistsError):
+                    os.mkdir(folder)
+                    is_new = True
+                has_parent = True
+                status = os.lstat(folder)
                 break
-            except FileExistsError:
-                return
             except OSError as error:
-                # GlusterFS calls the parent stale while another host is making it.
                 if error.errno not in (errno.ENOENT, errno.ESTALE) or not tries_left or parent == folder:
                     raise
-                if error.errno == errno.ESTALE:
-                    time.sleep(_STALE_PAUSE_SECONDS)
+                if has_parent or error.errno == errno.ESTALE:
+                    time.sleep(_RACE_PAUSE_SECONDS)
                 self.make_folder(parent)
-        mode = self.mode
-        if mode is not None:
-            mode |= 0o700 | (mode & 0o044) >> 2 | os.stat(folder).st_mode & stat.S_ISGID
-        Permissions(mode, self.owner).apply(folder)
+        if is_new:
+            mode = self.mode
+            if mode is not None:
+                mode |= 0o700 | (mode & 0o044) >> 2 | status.st_mode & stat.S_ISGID
+            Permissions(mode, self.owner).apply(folder)

@@ -29,6 +29,7 @@ _FLAGS = {
 # Usual modes and masks that are valid, but mean something else, if their digits are read as a decimal number.
 _MEANT_AS_OCTAL = {"chmod": (400, 440, 444), "umask": (22, 26, 27, 37, 66, 67, 77, 117, 137, 177)}
 _SIZE = re.compile(r"\s*(\d+\.?\d*)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_FOLDER_TRIES = 3  # GlusterFS may show a folder that another host is making, and then drop it.
 
 
 def _wrong_type(name: str, value: object, wanted: str) -> TypeError:
@@ -246,13 +247,11 @@ def append_mode(value: object) -> None:
 def folder(name: str, path: str, permissions: Permissions) -> str:
     """Create the folder if it is missing, and make sure that files can be made in it."""
     try:
-        permissions.make_folder(path)
-        if not os.path.isdir(path):
-            raise NotADirectoryError(0, "it is not a folder")
-        if not os.access(path, os.W_OK | os.X_OK):
-            raise PermissionError(0, "this user cannot write to it")
+        for _ in range(_FOLDER_TRIES):
+            permissions.make_folder(path)
+            if os.path.isdir(path) and os.access(path, os.W_OK | os.X_OK):
+                return path
+        reason = "this user cannot write to it" if os.path.isdir(path) else "it is not a folder"
     except OSError as error:
-        raise ValueError(
-            f"{name}: the folder {path} is unusable ({error.strerror}); choose another, or fix its mode"
-        ) from None
-    return path
+        reason = str(error.strerror)
+    raise ValueError(f"{name}: the folder {path} is unusable ({reason}); choose another, or fix its mode")
