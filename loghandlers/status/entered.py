@@ -15,7 +15,6 @@ from loghandlers.status.file import ENDING, OPEN, SLOT_BYTES, SPAN_HEAD, SPAN_MA
 from loghandlers.status.tracker import SpanLabel, Tracker, as_step
 
 _ROOM = SLOT_BYTES - SPAN_HEAD.size
-_BRIEF, _FLOOD = 100, 100  # so many microseconds, and so many such spans in a row
 _MOST_CACHED = 1024  # names, and labels
 _LONGEST_TEXT = 80  # bytes of each name, where a slot would overflow
 
@@ -92,11 +91,9 @@ def remove(stored: list[Entered], start: int, duration: int, error: BaseExceptio
             tracker.unwinding.add(error, name[:_LONGEST_TEXT], start)
         if duration > history[0]:
             history[0] = duration
-        # In a flood of brief spans the next one overwrites the slot in a moment, so a write is saved.
-        tracker.brief_spans = brief = tracker.brief_spans + 1 if 0 <= duration < _BRIEF else 0
         try:
             if status:
-                status.remove_span(offset, brief < _FLOOD)
+                status.remove_span(offset)
         except OSError as problem:
             _give_up(tracker, status, problem)
 

@@ -137,16 +137,9 @@ class StatusFile:
         self.write(line, offset)
         return offset
 
-    def remove_span(self, offset: int, clear: bool) -> None:
-        """Give up a span's slot. Without `clear`, it stays marked as ending until another span takes it."""
-        if clear:
-            self.write(FREE, offset)
+    def remove_span(self, offset: int) -> None:
+        self.write(FREE, offset)
         self._free_offsets.append(offset)
-
-    def clear_free_slots(self) -> None:
-        with suppress(IndexError):  # other threads may take some meanwhile
-            for offset in [self._free_offsets.pop() for _ in range(len(self._free_offsets))]:
-                self.remove_span(offset, clear=True)
 
     def _final_path(self) -> str:
         return os.path.join(self.folder, name_prefix(self.header.rank, processes.tag()) + self._name_end)

@@ -41,9 +41,8 @@ _WORTH_A_WARNING = (errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
 # Handlers that were closed while an exception was under way, as in a `finally`. It may yet end the process.
 _closed_during_errors: deque[tuple[str, "Tracker"]] = deque(maxlen=16)
 
-SpanLabel = tuple[
-    str, list[int], bytes
-]  # a span's masked name, that name's history, and its line up to `args`
+# A span's masked name, that name's history, and its line up to `args`.
+SpanLabel = tuple[str, list[int], bytes]
 
 
 class Handler(Protocol):
@@ -85,7 +84,6 @@ class Tracker:
         self.span_history: dict[str, list[int]] = {}  # by name: the longest duration, and the order
         self.span_labels: dict[tuple[object, ...], SpanLabel] = {}  # by name, track, task and thread
         self.span_step = 0, 0  # the last that a span had, and that span's start
-        self.brief_spans = 0  # how many have come in a row
         self.unwinding = errors.Unwinding()
 
         self._is_closed = False
@@ -169,14 +167,11 @@ class Tracker:
         self.due = 0.0
         try:
             self._write_progress(status)
-            status.clear_free_slots()
             self._write_end(status, error)
             if self.is_trace:
                 self._tidy(status)
-            if (
-                status.has_open_spans
-            ):  # the file stays locked, so that they are not taken for a dead process's
-                return
+            if status.has_open_spans:
+                return  # the file stays locked, so that they are not taken for a dead process's
             self.file = self._leftovers = None
             if status.header.is_worker:
                 files.discard(status.path)

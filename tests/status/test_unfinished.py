@@ -185,6 +185,9 @@ def test_a_kill_after_a_flood_of_brief_spans_doubles_none(tmp_path):
     Child(work).wait()
     assert len(list(loghandlers.read_events(tmp_path))) == 300
     assert loghandlers.check(tmp_path) == []
+    (tmp_path / "trace.json").unlink()  # as pruning or a shipper would
+    Child(finished, tmp_path, 0).result()
+    assert unfinished(audit.trace_events(tmp_path / "trace.json")) == []
 
 
 def test_many_writers_that_start_at_once_copy_them_once(tmp_path):
