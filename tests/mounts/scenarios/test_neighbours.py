@@ -84,9 +84,12 @@ def test_a_follower_beside_an_open_handler_gets_every_row(cluster, kind, lock, t
 
     def printed():
         text = output.read_text() if output.exists() else ""
-        if kind == "trace":
-            return PARSERS[kind](text) if text.endswith("\n]\n") else []
-        return PARSERS["jsonl"](text[: text.rfind("\n") + 1])
+        if kind != "trace":
+            return PARSERS["jsonl"](text[: text.rfind("\n") + 1])
+        try:
+            return PARSERS[kind](text)
+        except ValueError:  # the read has overlapped a write, which moves the closing bracket
+            return []
 
     b, a = (
         cluster.start(node, log_on_request, kind, node, 3, lock=lock).wait_until_stopped() for node in "ba"
