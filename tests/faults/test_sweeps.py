@@ -2,7 +2,7 @@
 
 A kill before a call that only looks leaves the same files as a kill before the next change, so kills
 count changes only. By default the locks, and the writers who come next, take turns.
-LOGHANDLERS_SWEEP=all runs every combination, which takes many minutes.
+LOGHANDLERS_SWEEP=all runs every combination, which takes hours.
 """
 
 import itertools
@@ -301,7 +301,7 @@ def test_the_recovery_may_be_killed_or_fail_too(wreck, tmp_path):
             sweep_recovery(scene, kind, lock, first, fault, folder)
 
 
-@pytest.mark.skipif(not EVERYTHING, reason="it takes many minutes; set LOGHANDLERS_SWEEP=all")
+@pytest.mark.skipif(not EVERYTHING, reason="it takes an hour or more; set LOGHANDLERS_SWEEP=all")
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize(("scene", "fault", "kind", "lock"), list(cases(KILLS))[: None if EVERYTHING else 1])
 def test_any_kill_may_be_followed_by_any_other(scene, fault, kind, lock, tmp_path):
