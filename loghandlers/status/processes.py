@@ -79,6 +79,8 @@ def _process(files: list[Stored], now: int) -> Process:
     if state == "running":
         state = {True: "running", False: "killed", None: "unknown"}[latest.is_alive]
     threads = _threads(files)
+    # Only the handler that stores the spans has seen the exception leave them, so it knows the most.
+    failure = max([header, *(stored.header for stored in files)], key=lambda own: len(own.failed_in))
     is_remote = header.is_shared and not processes.is_here(latest.tag)
     if state not in ("running", "unknown"):
         now = seen
@@ -97,8 +99,8 @@ def _process(files: list[Stored], now: int) -> Process:
         last_record=max((stored.last_record for stored in files if stored.last_record), default=None),
         step=max(files, key=lambda stored: stored.step_time).step,
         threads=threads,
-        error=header.error,
-        failed_in=max((stored.header.failed_in for stored in files), key=len) if header.error else [],
+        error=failure.error if header.error else "",
+        failed_in=failure.failed_in if header.error else [],
         now=now,
         lag=_WRITE_BACK if is_remote else 0,
         is_copy=latest.is_copy,
