@@ -105,6 +105,7 @@ def test_a_log_knows_a_finished_batch_and_a_waiting_one_after_many_generations(t
 
 
 @pytest.mark.skipif(os.environ.get("LOGHANDLERS_SWEEP") != "all", reason="set LOGHANDLERS_SWEEP=all")
+@pytest.mark.timeout(1800)
 def test_hidden_files_stay_small_after_10000_writers(tmp_path):
     files, size = many_writers(tmp_path, 10_000)
     assert files < 10 and size < 100_000

@@ -289,6 +289,7 @@ def sweep_recovery(scene, kind, lock, first, fault, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("wreck", WRECKS, ids=lambda wreck: f"{wreck[0]}-{wreck[1]}")
+@pytest.mark.timeout(3600 if EVERYTHING else 300)
 def test_the_recovery_may_be_killed_or_fail_too(wreck, tmp_path):
     name, kind, first_fault, call = wreck
     scene, folder = SCENES[name], tmp_path / "run"
