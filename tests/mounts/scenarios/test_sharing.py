@@ -30,9 +30,10 @@ def write_together(cluster, kind, count=12, **options):
 
 def assert_no_trouble(spilled, capfd):
     """Where the nodes' mounts differ, so do their locks. A write that meets the second lock is spilled."""
-    warnings = [line for line in warnings_in(capfd) if "or their mounts" not in line]
+    warnings = warnings_in(capfd)
     if os.environ["LOGHANDLERS_MOUNT"] == "nfs3-nolock":
-        assert [line for line in warnings if "another lock has just joined" not in line] == []
+        expected = "or their mounts", "another lock has just joined"
+        assert [line for line in warnings if not any(text in line for text in expected)] == []
     else:
         assert (spilled, warnings) == (0, [])
 
