@@ -17,6 +17,7 @@ class Mount(NamedTuple):
     kind: str = ""  # The type in the mount table, such as "nfs4" or "fuse.glusterfs".
     options: frozenset[str] = frozenset()
     may_be_exported: bool = False
+    point: str = "/"
 
 
 def mount_of(folder: str) -> Mount:
@@ -44,7 +45,7 @@ def parse_table(mountinfo: str, serves_nfs: bool = False) -> dict[str, Mount]:
         if len(front) >= 6 and len(back) >= 3:
             point = re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), front[4])
             kind = f"fuse.{back[1]}" if back[0] == "fuse" else back[0]
-            table[point] = Mount(kind, frozenset(back[2].split(",")), serves_nfs)
+            table[point] = Mount(kind, frozenset(back[2].split(",")), serves_nfs, point)
     return table
 
 

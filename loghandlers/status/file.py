@@ -36,7 +36,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loghandlers.fs import files, locks, processes
-from loghandlers.fs.folders import folder_at
+from loghandlers.fs.folders import Folder, folder_at
 from loghandlers.fs.permissions import Permissions
 
 VERSION = 1
@@ -96,7 +96,7 @@ class StatusFile:
         mount.move_high(self._file)
         try:
             header.inode, header.is_shared = self._file.inode, mount.is_shared
-            header.is_locked = mount.flock_holds and self._lock()
+            header.is_locked = mount.flock_holds and self._lock(mount)
             self.write_header()
         except BaseException:
             files.discard(self.path)
@@ -144,9 +144,9 @@ class StatusFile:
     def _final_path(self) -> str:
         return os.path.join(self.folder, name_prefix(self.header.rank, processes.tag()) + self._name_end)
 
-    def _lock(self) -> bool:
+    def _lock(self, mount: Folder) -> bool:
         if sys.platform != "win32":
-            with suppress(OSError):
+            with suppress(OSError), mount.lock_gate():
                 locks.lock(self._file.fd)
                 return True
         return False

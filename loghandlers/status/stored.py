@@ -150,7 +150,7 @@ class StatusFolder:
         lock: Callable[[int, int], object] = fcntl.flock
         if header.is_shared and not folder.is_shared:
             lock = fcntl.lockf
-        with folder.open(stored.path) as opened:
+        with folder.open(stored.path) as opened, folder.lock_gate():
             try:
                 lock(opened.fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except OSError as error:

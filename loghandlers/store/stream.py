@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from loghandlers.formats.base import Entry, Format
+from loghandlers.fs.folders import folder_at
 from loghandlers.store.options import Stats
 
 try:
@@ -66,6 +67,8 @@ class StreamWriter:
         self.path = label
         self._stream = stream
         self._fd = descriptor_of(stream)
+        # A scheduler or a shell may have made the stream a file, on any mount.
+        self._folder = folder_at(os.path.dirname(os.path.realpath(f"/dev/fd/{self._fd}")))
         self._format = format
         self._layout = format.blank()
         self._stats = stats
@@ -87,7 +90,11 @@ class StreamWriter:
 
     def _send(self, line: bytes) -> None:
         try:
-            self._send_to_object(line) if self._fd is None else self._send_to_descriptor(line, self._fd)
+            if self._fd is None:
+                self._send_to_object(line)
+            else:
+                with self._folder.lock_gate():
+                    self._send_to_descriptor(line, self._fd)
         except (OSError, ValueError) as error:
             self._stats.dropped += 1
             self._format.reporter.warn_once(f"a record was dropped: the stream does not take it ({error})")

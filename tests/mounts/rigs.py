@@ -83,7 +83,8 @@ def run_python(mount, *arguments, **options):
 
 def run_scenarios(mount, *arguments, **options):
     pytest = ["-mpytest", "-ppytest_timeout", "-pno:cacheprovider", "--timeout=1200", "--tb=short", "-rfE"]
-    return run_python(mount, *pytest, "tests/mounts/scenarios", *arguments, **options)
+    show_hangs = "-ofaulthandler_timeout=300"  # A process that a mount holds does not answer to the timeout.
+    return run_python(mount, *pytest, show_hangs, "tests/mounts/scenarios", *arguments, **options)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import os
 
 from loghandlers.fs import mounts
-from loghandlers.fs.folders.listed import GlusterFolder, UnknownFolder
+from loghandlers.fs.folders.gluster import GlusterFolder
+from loghandlers.fs.folders.listed import UnknownFolder
 from loghandlers.fs.folders.local import ExportedFolder, Folder
 from loghandlers.fs.folders.nfs import NFS4Folder, NFSFolder
 from loghandlers.fs.folders.object_store import ObjectStoreFolder, is_object_store

@@ -2,13 +2,12 @@
 
 import os
 import stat
-import sys
 import time
 from contextlib import suppress
 
 from loghandlers.fs import caches
 from loghandlers.fs.files import Descriptor
-from loghandlers.fs.folders.shared import SharedDescriptor, SharedFolder
+from loghandlers.fs.folders.shared import SharedFolder
 from loghandlers.fs.kept import KeptDescriptor
 
 _FORGET_SECONDS = 3.0  # FUSE and GlusterFS each keep a name for one second.
@@ -73,32 +72,3 @@ class UnknownFolder(SharedFolder):
     def _forget(self, path: str) -> None:
         """Ask the client to drop a name that no longer exists."""
         caches.refresh_name(path)
-
-
-class _GlusterDescriptor(SharedDescriptor):
-    def refresh(self) -> None:
-        """Make the client drop its copy of the file, and take the size from the server's answer.
-
-        A listing drops the copy only if the file's time has changed, and a write from a host whose clock is
-        behind leaves that time as it is.
-        """
-        caches.write_nothing(self.fd)
-        super().refresh()
-
-    def flush(self) -> None:
-        caches.refresh_attributes(self.fd)  # This waits for the writes, which `close` does not.
-        super().flush()
-
-
-class GlusterFolder(UnknownFolder):
-    """GlusterFS on its stock settings, under which the client caches attributes and small files."""
-
-    flock_holds = True
-    keeps_files_open = True
-    _descriptor = _GlusterDescriptor
-
-    def _forget(self, path: str) -> None:
-        if sys.platform == "linux":
-            with suppress(OSError):  # A user who may not write the file waits for the name to expire.
-                os.setxattr(path, "inode-invalidate", b"1")
-        super()._forget(path)

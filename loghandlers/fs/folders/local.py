@@ -4,7 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 from loghandlers.fs import files, locks
@@ -219,6 +219,10 @@ class Folder:
     # These take and release the kernel's exclusive lock. `lock` raises BlockingIOError if another has it.
     lock = staticmethod(locks.lock)
     unlock = staticmethod(locks.unlock)
+
+    def lock_gate(self) -> AbstractContextManager[None]:
+        """Return the block that must surround any lock call other than `lock` and `unlock`."""
+        return nullcontext()
 
     def is_locked(self, path: str) -> bool:
         """Whether a process is seen to hold the kernel's lock on this file."""

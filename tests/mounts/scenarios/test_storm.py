@@ -1,14 +1,17 @@
-"""Three writers on each node are killed at random moments, and replaced."""
+"""Writers on both nodes are killed at random moments, and replaced."""
 
 import ast
+import itertools
 import logging.config
 import mmap
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 import time
+from multiprocessing.sharedctypes import RawArray
 
 import pytest
 
@@ -17,7 +20,7 @@ from loghandlers.cli.demo.sweep import RANKS, RATES, STEPS
 from tests import audit
 from tests.audit import KINDS
 from tests.children import ROOT, wait_until
-from tests.mounts.cluster import TEXT, shared_handler
+from tests.mounts.cluster import TEXT, log, shared_handler
 
 README = ast.literal_eval(re.search(r"dictConfig\((.*?)\)\n", (ROOT / "README.md").read_text(), re.S)[1])
 MOST_EACH = 250  # a writer's count must fit a byte
@@ -101,6 +104,37 @@ def test_100_kills_lose_nothing(cluster, lock):
 @pytest.mark.on("nfs4.1", "gluster", "ceph")
 def test_kills_lose_no_batched_record(cluster, lock):
     storm(cluster, 24, lock=lock, flush_interval=0.05)
+
+
+def log_despite_signals(folder, writer, returned, target):
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    path = folder / f"{writer % 4}.jsonl"
+    options = {"stream": path.open("a")} if target == "stream" else {"filename": path}
+    handler = loghandlers.JSONLinesHandler(**options)
+    for n in itertools.count():
+        log(handler, writer, [n])
+        returned[writer] = n + 1
+
+
+@pytest.mark.on("gluster")
+@pytest.mark.only_on("gluster", "ceph")
+@pytest.mark.parametrize("target", ["file", "stream"])
+def test_signals_to_a_whole_job_leave_its_mount_working(cluster, target):
+    """GlusterFS's client hangs for good if signals interrupt two lock calls at the same moment."""
+    returned = RawArray("i", 8)
+    job = [cluster.start("a", log_despite_signals, writer, returned, target) for writer in range(8)]
+    wait_until(lambda: all(returned))
+    for number in [signal.SIGUSR1] * 2000 + [signal.SIGKILL]:
+        time.sleep(0.003)
+        for child in job:
+            os.kill(child.pid, number)
+    wait_until(lambda: all(child.has_ended() for child in job))
+
+    cluster.run("a", loghandlers.check, repair=True)
+    rows = [row for path in cluster.stored.glob("*.jsonl") for row in audit.rows_in("jsonl", path)]
+    found = audit.numbers_by_writer(rows)
+    for writer, sure in enumerate(returned):
+        assert found[str(writer)] in (list(range(sure)), list(range(sure + 1))), writer
 
 
 @pytest.mark.only_on("nfs4.2", "gluster", "ceph")
