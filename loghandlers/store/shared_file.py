@@ -28,7 +28,7 @@ Window  The writer trusts that                    If that is false              
 1 ms    its batch is at its path (local disk)     Records go along with the moved folder.    own.py
 120 s   its idle batch has not been deleted       Nothing: others wait for 300 s.            own.py
 5 s     other hosts flush their own batches       Their records arrive late.                 replay.py
-1 s     whoever keeps a mount's gate is stopped   Two lock calls overlap on GlusterFS.       gluster.py
+5 s     whoever keeps a mount's gate is stopped   Two lock calls overlap on GlusterFS.       gluster.py
 1 s     a device is still the same mount          It treats the folder as the old mount.     mounts.py
 5 s     no second host has come (object store)    The hosts overwrite each other.            host_shards.py
 """

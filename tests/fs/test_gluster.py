@@ -63,10 +63,10 @@ def test_a_stopped_holder_costs_one_wait(folder, pauses):
         holder = Child(stop_in_gate).wait_until_stopped()
         for _ in range(3):
             with folder.lock_gate():
-                assert sum(pauses) == pytest.approx(holders, abs=0.01)
+                assert sum(pauses) == pytest.approx(5 * holders, abs=0.1)
         holder.resume().result()
         with folder.lock_gate():
-            assert sum(pauses) == pytest.approx(holders, abs=0.01)
+            assert sum(pauses) == pytest.approx(5 * holders, abs=0.1)
 
 
 def test_a_lock_is_taken_even_if_the_gate_cannot_be_opened(folder, tmp_path, monkeypatch):

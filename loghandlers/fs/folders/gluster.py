@@ -13,8 +13,9 @@ from loghandlers.fs.files import Descriptor
 from loghandlers.fs.folders.listed import UnknownFolder
 from loghandlers.fs.folders.shared import SharedDescriptor
 
-_GATE_SECONDS = 1.0  # A process that keeps the gate for longer has been stopped.
-_GATE_PAUSE = 0.0005
+_GATE_SECONDS = 5.0  # A process that keeps the gate for longer has been stopped.
+_PAUSE = 0.01
+_PAUSE_TO_UNLOCK = 0.0002  # It is shorter, so that a lock's holder gets past those who wait for that lock.
 
 _stuck_gates: set[str] = set()
 
@@ -46,11 +47,11 @@ class GlusterFolder(UnknownFolder):
             locks.lock(fd)
 
     def unlock(self, fd: int) -> None:
-        with self.lock_gate():
+        with self.lock_gate(_PAUSE_TO_UNLOCK):
             locks.unlock(fd)
 
     @contextmanager
-    def lock_gate(self) -> Iterator[None]:
+    def lock_gate(self, pause: float = _PAUSE) -> Iterator[None]:
         """Let one thread of this host at a time make a lock call on this mount.
 
         If signals interrupt two such calls at once, as when a job is killed, the client deadlocks and the
@@ -61,7 +62,7 @@ class GlusterFolder(UnknownFolder):
             with suppress(OSError):  # A process that cannot open the gate must still write its record.
                 gate = on_exit.enter_context(Descriptor(self._gate_path))
                 on_exit.callback(locks.unlock, gate.fd)  # Closing is not enough if another thread has forked.
-                _wait_at_gate(gate, self._gate_path)
+                _wait_at_gate(gate, self._gate_path, pause)
             yield
 
     @cached_property
@@ -78,7 +79,7 @@ class GlusterFolder(UnknownFolder):
         super()._forget(path)
 
 
-def _wait_at_gate(gate: Descriptor, path: str) -> None:
+def _wait_at_gate(gate: Descriptor, path: str, pause: float) -> None:
     """Lock the gate, or give up. A stopped holder costs one wait, and not one for each call."""
     deadline = time.monotonic() + _GATE_SECONDS
     while True:
@@ -89,4 +90,4 @@ def _wait_at_gate(gate: Descriptor, path: str) -> None:
         if path in _stuck_gates or time.monotonic() > deadline:
             _stuck_gates.add(path)
             return
-        time.sleep(_GATE_PAUSE)
+        time.sleep(pause)
