@@ -11,7 +11,7 @@ from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
 from loghandlers.records.scope import current_values
 from loghandlers.records.values import SCALARS, Row, are_scalars
-from loghandlers.status.file import ENDING, OPEN, SLOT_BYTES, SPAN_HEAD, SPAN_MARK, StatusFile
+from loghandlers.status.file import ENDING, FREE, OPEN, SLOT_BYTES, SPAN_HEAD, SPAN_MARK, StatusFile
 from loghandlers.status.tracker import SpanLabel, Tracker, as_step
 
 _ROOM = SLOT_BYTES - SPAN_HEAD.size
@@ -65,12 +65,17 @@ def enter(
         line = _fitting_line(label, row)
     if len(line) > _ROOM:
         line = _fitting_line(label, row)
-    status, slot = tracker.file, SPAN_HEAD.pack(OPEN, start, start, history[0], step, step_time) + line
-    try:
-        if status and (offset := status.add_span(slot)):
-            return tracker, name, history, status, offset
-    except OSError as error:
-        tracker.give_up(error)
+    if status := tracker.file:
+        try:
+            offset = status.free_slots.pop()
+        except IndexError:
+            offset = status.new_slot()
+        try:
+            if offset:
+                status.write(SPAN_HEAD.pack(OPEN, start, start, history[0], step, step_time) + line, offset)
+                return tracker, name, history, status, offset
+        except OSError as error:
+            tracker.give_up(error)
     return tracker, name, history, None, 0
 
 
@@ -93,7 +98,8 @@ def remove(stored: list[Entered], start: int, duration: int, error: BaseExceptio
             history[0] = duration
         try:
             if status:
-                status.remove_span(offset)
+                status.write(FREE, offset)
+                status.free_slots.append(offset)
         except OSError as problem:
             _give_up(tracker, status, problem)
 

@@ -84,8 +84,8 @@ class StatusFile:
         """Create the file for a log in `folder`. It gets its name only once it is whole and locked."""
         self.header = header
         self.folder = os.path.join(folder, FOLDER)
-        self._offsets: list[int] = []  # of all slots for spans
-        self._free_offsets: list[int] = []
+        self._slots: list[int] = []  # the offsets of all slots for spans
+        self.free_slots: list[int] = []  # whoever pops one owns it, and appends it again
         self._new_offsets = itertools.count(SPANS_AT, SLOT_BYTES)
         self._name_end = ".".join([*map(processes.digest, [header.pattern, header.log]), os.urandom(4).hex()])
         _make_folder(self.folder, permissions)
@@ -104,7 +104,7 @@ class StatusFile:
 
     @property
     def has_open_spans(self) -> bool:
-        return len(self._free_offsets) < len(self._offsets)
+        return len(self.free_slots) < len(self._slots)
 
     def write(self, data: bytes, offset: int) -> None:
         """Write a slot. A short write, on a full disk, leaves it damaged, and a reader says so."""
@@ -126,20 +126,12 @@ class StatusFile:
                 os.rename(self.path, path)
                 self.path = path
 
-    def add_span(self, line: bytes) -> int:
-        """Write a span to a free slot, and return its offset. Return 0 if the file is full."""
-        try:
-            offset = self._free_offsets.pop()
-        except IndexError:
-            if (offset := next(self._new_offsets)) >= MOST_BYTES:
-                return 0
-            self._offsets.append(offset)
-        self.write(line, offset)
+    def new_slot(self) -> int:
+        """Return the offset of a further slot for a span, or 0 if the file is full."""
+        if (offset := next(self._new_offsets)) >= MOST_BYTES:
+            return 0
+        self._slots.append(offset)
         return offset
-
-    def remove_span(self, offset: int) -> None:
-        self.write(FREE, offset)
-        self._free_offsets.append(offset)
 
     def _final_path(self) -> str:
         return os.path.join(self.folder, name_prefix(self.header.rank, processes.tag()) + self._name_end)
