@@ -109,7 +109,7 @@ class SharedHandler(spawn.Inheritable):
                 writer = self._only_writer or self._writer_for(record.threadName)
                 writer.write(entry, (record.levelno or 0) >= self._at_once_from)
                 status = self._status
-                status.latest = entry
+                status.latest = entry, record.created
                 if record.created >= status.due:
                     status.note_progress()
         except Exception as error:

@@ -74,7 +74,7 @@ class Tracker:
         # The handler sets these.
         self.is_trace = False
         self.lanes = Lanes()
-        self.latest: Entry | None = None  # the entry of the last record, unless that has been noted
+        self.latest: tuple[Entry, float] | None = None  # the last record's entry and time, until noted
         self.due = 0.0 if is_on else math.inf  # a record from this time on must call `note_progress`
 
         # These serve `entered.py`.
@@ -243,10 +243,12 @@ class Tracker:
         self._leftovers.delete_own_closed()
 
     def _write_progress(self, status: StatusFile) -> None:
-        entry, self.latest = self.latest, None
-        if entry is not None:
+        latest, self.latest = self.latest, None
+        if latest:
+            entry, created = latest
+            when = int(min(now(), max(self._began, created * 1e6)))  # a forwarded record has another clock
             step = _step_in(entry)
-            self._progress = (now(), *self._progress[1:]) if step is None else (now(), step, now())
+            self._progress = (when, *self._progress[1:]) if step is None else (when, step, when)
         if self._progress[0]:
             status.write(orjson.dumps(self._progress) + b"\n", file.PROGRESS_AT)
 

@@ -10,6 +10,7 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -138,6 +139,23 @@ def test_the_last_spans_step_outlives_it(tmp_path, log_to):
     with log.span("save"):
         assert shown(tmp_path, "step", "spans") == [(299, ["save"])]
     assert shown(tmp_path, "step", "spans") == [(299, [])]
+
+
+@pytest.mark.parametrize("last_closed", ["metrics.csv", "trace.json"])
+def test_closing_does_not_make_the_last_record_newer(tmp_path, log_to, last_closed):
+    table = loghandlers.CSVRowHandler(tmp_path / "metrics.csv")
+    trace = loghandlers.TraceEventHandler(tmp_path / "trace.json")
+    log = log_to(table, trace)
+    log.info(step=3)
+    log.info(step=4)
+    with log.span("step", step=5):
+        pass
+    before_closing = time.time_ns() // 1000
+    for handler in (trace, table) if last_closed == "metrics.csv" else (table, trace):
+        handler.close()
+    (process,) = run_status([tmp_path]).processes
+    assert process.step == 5
+    assert process.last_record <= before_closing
 
 
 def test_threads_and_tasks(tmp_path):
