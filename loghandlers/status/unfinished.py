@@ -63,16 +63,24 @@ def _entries(
     dead: list[Stored], content: Content | None, snapshot_of: Callable[[], AbstractContextManager[Snapshot]]
 ) -> list[Entry]:
     """Make an entry of each span that the trace lacks. `content` is that of the trace's open file."""
-    spans = {(span.lane.writer, span.start): (span, stored) for stored in dead for span in stored.spans}
-    starts = {start for _, start in spans}
-    is_marked = any(span.is_ending or stored.path.endswith(SETTLING) for span, stored in spans.values())
+    spans = [(span, stored) for stored in dead for span in stored.spans]
+    starts = {span.start for span, _ in spans}
     # A host that lost its power has not stored its last status, so the trace may be further on.
     is_remote = any(stored.header.is_shared for stored in dead)
-    if is_marked or (is_remote and content and not starts.isdisjoint(_last_starts(content))):
+    is_further_on = is_remote and content and not starts.isdisjoint(_last_starts(content))
+
+    def may_be_written(span: OpenSpan, stored: Stored) -> bool:
+        return bool(span.is_ending or stored.path.endswith(SETTLING) or is_further_on)
+
+    written: set[tuple[str, int]] = set()
+    if any(may_be_written(span, stored) for span, stored in spans):
         with snapshot_of() as snapshot:
-            for key in _written(snapshot, starts):
-                spans.pop(key, None)
-    return [_entry(span, stored.seen) for span, stored in spans.values()]
+            written = set(_written(snapshot, starts))
+    return [
+        _entry(span, stored.seen)
+        for span, stored in spans
+        if not (may_be_written(span, stored) and (span.lane.writer, span.start) in written)
+    ]
 
 
 def _entry(span: OpenSpan, end: int) -> Entry:

@@ -174,6 +174,20 @@ def test_another_ranks_span_of_the_same_microsecond_is_not_taken_for_it(tmp_path
     assert unfinished(loghandlers.read_events(tmp_path / "log.json")) == ["next"]
 
 
+@pytest.mark.parametrize("while_leaving", [False, True])
+def test_spans_that_began_in_one_tick_of_a_coarse_clock_are_all_kept(tmp_path, monkeypatch, while_leaving):
+    def die_after_the_next_event():
+        emit = loghandlers.TraceEventHandler.emit
+        loghandlers.TraceEventHandler.emit = lambda *args: (emit(*args), die())
+
+    monkeypatch.setattr("time.time_ns", lambda: 1_800_000_000 * 10**9)
+    Child(spans_in, "trace", tmp_path, "abc", die_after_the_next_event if while_leaving else die).wait()
+    repair("trace", tmp_path)
+    events = stored("trace", tmp_path)
+    assert sorted(event["name"] for event in events) == ["a", "b", "c"]
+    assert unfinished(events) == (["a", "b"] if while_leaving else ["a", "b", "c"])
+
+
 def test_a_kill_after_a_flood_of_brief_spans_doubles_none(tmp_path):
     def work():
         log = logger_in(tmp_path)
