@@ -11,15 +11,16 @@ from loghandlers.errors import RecordRefused
 from loghandlers.formats.jsontext import dumps
 from loghandlers.records.scope import current_values
 from loghandlers.records.values import SCALARS, Row, are_scalars
-from loghandlers.status.file import ENDING, FREE, OPEN, SLOT_BYTES, SPAN_HEAD, SPAN_MARK, StatusFile
-from loghandlers.status.tracker import SpanLabel, Tracker, as_step
+from loghandlers.status.file import ENDING, FREE, OPEN, SLOT_BYTES, SPAN_HEAD, SPAN_MARK, StatusFile, as_step
+from loghandlers.status.tracker import SpanHistory, SpanLabel, Tracker
 
+_pack_head, _pack_mark = SPAN_HEAD.pack, SPAN_MARK.pack
 _ROOM = SLOT_BYTES - SPAN_HEAD.size
 _MOST_CACHED = 1024  # names, and labels
 _LONGEST_TEXT = 80  # bytes of each name, where a slot would overflow
 
-# A stored span: its tracker, its name and that name's history, and its file and offset, if it has a slot.
-Entered = tuple[Tracker, str, list[int], StatusFile | None, int]
+# A stored span: its tracker and history. If it has a slot, also the file, the offset and the list it is from.
+Entered = tuple[Tracker, SpanHistory, StatusFile | None, int, list[int]]
 
 
 def trackers_for(logger: logging.Logger, level: int) -> list[Tracker]:
@@ -55,10 +56,7 @@ def enter(
     if type(name) is not str:
         name = str(name) if isinstance(name, str | int | Enum) else type(name).__name__
     key = name, None if track is None else str(track), task, current_thread()
-    name, history, label = tracker.span_labels.get(key) or _new_label(tracker, key)
-    if type(step := row.get("step")) is int and -(2**63) < step < 2**63:
-        tracker.span_step = step, start
-    step, step_time = tracker.span_step
+    history, label = tracker.span_labels.get(key) or _new_label(tracker, key)
     try:
         line = label + orjson.dumps(row) + b"]\n"
     except TypeError:  # a lone surrogate, or an integer of over 64 bits
@@ -66,40 +64,41 @@ def enter(
     if len(line) > _ROOM:
         line = _fitting_line(label, row)
     if status := tracker.file:
+        free = status.free_with_step if "step" in row else status.free_without_step
         try:
-            offset = status.free_slots.pop()
+            offset = free.pop()
         except IndexError:
             offset = status.new_slot()
         try:
             if offset:
-                status.write(SPAN_HEAD.pack(OPEN, start, start, history[0], step, step_time) + line, offset)
-                return tracker, name, history, status, offset
+                status.write(_pack_head(OPEN, start, start, history.longest) + line, offset)
+                return tracker, history, status, offset, free
         except OSError as error:
             tracker.give_up(error)
-    return tracker, name, history, None, 0
+    return tracker, history, None, 0, []
 
 
 def mark_as_ending(stored: list[Entered], end: int) -> None:
     """Store that a span's block has ended, and that its event is about to be written."""
-    for tracker, _, _, status, offset in stored:
+    for tracker, _, status, offset, _ in stored:
         try:
             if status:
-                status.write(SPAN_MARK.pack(ENDING, end), offset)
+                status.write(_pack_mark(ENDING, end), offset)
         except OSError as error:
             _give_up(tracker, status, error)
 
 
 def remove(stored: list[Entered], start: int, duration: int, error: BaseException | None) -> None:
     """Free a span's slots. `duration` is -1 for a span that is cancelled."""
-    for tracker, name, history, status, offset in stored:
+    for tracker, history, status, offset, free in stored:
         if error is not None:
-            tracker.unwinding.add(error, name[:_LONGEST_TEXT], start)
-        if duration > history[0]:
-            history[0] = duration
+            tracker.unwinding.add(error, history.name[:_LONGEST_TEXT], start)
+        if duration > history.longest:
+            history.longest = duration
         try:
             if status:
                 status.write(FREE, offset)
-                status.free_slots.append(offset)
+                free.append(offset)
         except OSError as problem:
             _give_up(tracker, status, problem)
 
@@ -150,19 +149,19 @@ def _new_label(tracker: Tracker, key: tuple[str, str | None, str | None, object]
     history = tracker.span_history.get(name) or _new_history(tracker, name)
     record = logging.LogRecord("", logging.INFO, "", 0, "", (), None)
     thread, lane = tracker.lanes.lane_of(record, None, task).name, tracker.lanes.lane_of(record, track, task)
-    text = dumps([name, history[1], thread, list(lane)]).encode()
+    text = dumps([name, history.order, thread, list(lane)]).encode()
     if len(text) > _ROOM - _LONGEST_TEXT:  # which leaves room for the step
         lane = lane._replace(group=_cut(lane.group), name=_cut(lane.name))
-        text = dumps([_cut(name), history[1], _cut(thread), list(lane)]).encode()
+        text = dumps([_cut(name), history.order, _cut(thread), list(lane)]).encode()
     if len(tracker.span_labels) >= _MOST_CACHED:
         tracker.span_labels.clear()
-    tracker.span_labels[key] = label = name, history, text.removesuffix(b"]") + b","
+    tracker.span_labels[key] = label = history, text.removesuffix(b"]") + b","
     return label
 
 
-def _new_history(tracker: Tracker, name: str) -> list[int]:
-    history = [-1, len(tracker.span_history)]
-    if history[1] >= _MOST_CACHED:
+def _new_history(tracker: Tracker, name: str) -> SpanHistory:
+    history = SpanHistory(name, order=len(tracker.span_history))
+    if history.order >= _MOST_CACHED:
         return history
     tracker.open_for_spans()  # which notices a rank that the process has got since
     return tracker.span_history.setdefault(name, history)

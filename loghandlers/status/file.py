@@ -7,10 +7,11 @@ The file consists of slots of 1 KiB, each with one line and then bytes of no mea
     slots 0 to 2   the Header, as a JSON object with "version"
     slot 3         [time of the last record, the last step, time of that step's record]
     slots from 4   SPAN_HEAD, and then the line [name, order, thread, lane, args], as in `stored.OpenSpan`.
-                   `longest` is -1 for None. The step is the last that any span had, if its time is not 0.
+                   `longest` is -1 for None.
 
 Times are microseconds since the epoch. A span's mark is `o` while it is open, with the time of its start.
 It is `e` once its block has ended, with the time of that, and `-` once its event is surely written.
+Only a span with a step reuses the slot of one with a step, so the last step is always in some slot.
 
 After the process has died, whoever copies its spans to the trace adds `.settling` to the file's name first,
 and changes that to `.settled` afterwards.
@@ -44,7 +45,7 @@ FOLDER = ".status"
 NEW, SETTLING, SETTLED = ".new", ".settling", ".settled"
 OPEN, ENDING, FREE = b"o", b"e", b"-"
 SPAN_MARK = struct.Struct("<cq")  # a mark and its time
-SPAN_HEAD = struct.Struct("<cqqqqq")  # those, and then start, longest, step, and the start of the step's span
+SPAN_HEAD = struct.Struct("<cqqq")  # those, and then the span's start and longest
 
 SLOT_BYTES = 1024
 PROGRESS_AT = 3 * SLOT_BYTES
@@ -85,7 +86,9 @@ class StatusFile:
         self.header = header
         self.folder = os.path.join(folder, FOLDER)
         self._slots: list[int] = []  # the offsets of all slots for spans
-        self.free_slots: list[int] = []  # whoever pops one owns it, and appends it again
+        # Whoever pops an offset owns that slot, and appends it to the same list again.
+        self.free_with_step: list[int] = []
+        self.free_without_step: list[int] = []
         self._new_offsets = itertools.count(SPANS_AT, SLOT_BYTES)
         self._name_end = ".".join([*map(processes.digest, [header.pattern, header.log]), os.urandom(4).hex()])
         _make_folder(self.folder, permissions)
@@ -104,7 +107,7 @@ class StatusFile:
 
     @property
     def has_open_spans(self) -> bool:
-        return len(self.free_slots) < len(self._slots)
+        return len(self.free_with_step) + len(self.free_without_step) < len(self._slots)
 
     def write(self, data: bytes, offset: int) -> None:
         """Write a slot. A short write, on a full disk, leaves it damaged, and a reader says so."""
@@ -147,6 +150,11 @@ class StatusFile:
 def name_prefix(rank: int | None, tag: str) -> str:
     """The start of the names of a process's files."""
     return f".{'x' if rank is None else rank}.{tag}."
+
+
+def as_step(value: Any) -> int | float | None:
+    """Return the value if it is a number that can count steps."""
+    return value if type(value) in (int, float) and abs(value) < 2**63 else None
 
 
 def encode_header(header: Header) -> bytes:

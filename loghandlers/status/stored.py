@@ -14,7 +14,7 @@ from loghandlers.fs import files, processes
 from loghandlers.fs.folders import folder_at
 from loghandlers.report import Reporter
 from loghandlers.status import file
-from loghandlers.status.file import Header
+from loghandlers.status.file import Header, as_step
 
 if sys.platform != "win32":
     import fcntl
@@ -209,17 +209,17 @@ def _add_span(stored: Stored, slot: bytes) -> None:
     """Even a free slot tells when its span ended, and which step the process had reached."""
     match _json(slot[file.SPAN_HEAD.size :]):
         case [str(name), int(order), str(thread), [str(), bool(), str(), str()] as lane, dict(args)]:
-            mark, time, start, longest, step, step_time = file.SPAN_HEAD.unpack_from(slot)
+            mark, time, start, longest = file.SPAN_HEAD.unpack_from(slot)
         case _:
             raise _damaged()
-    if mark not in _MARKS or not _are_times(time, start, longest + 1, step_time):
+    if mark not in _MARKS or not _are_times(time, start, longest + 1):
         raise _damaged()
     span = OpenSpan(
         name, start, None if longest < 0 else longest, order, thread, Lane(*lane), args, mark == file.ENDING
     )
     stored.span_time = max(stored.span_time, time, start)
-    if step_time > stored.step_time:
-        stored.step, stored.step_time = step, step_time
+    if start > stored.step_time and (step := as_step(args.get("step"))) is not None:
+        stored.step, stored.step_time = step, start
     if mark != file.OPEN and stored.header.is_trace:
         stored.last_record = max(stored.last_record or 0, time)
     if mark == file.OPEN or (mark == file.ENDING and stored.header.is_trace):

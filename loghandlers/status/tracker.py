@@ -10,6 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import orjson
@@ -21,7 +22,7 @@ from loghandlers.records.lanes import Lanes
 from loghandlers.records.secrets import Secrets
 from loghandlers.report import Reporter
 from loghandlers.status import errors, file
-from loghandlers.status.file import Header, StatusFile
+from loghandlers.status.file import Header, StatusFile, as_step
 from loghandlers.status.leftovers import Leftovers
 from loghandlers.store.device import is_device
 from loghandlers.store.options import StoreOptions
@@ -41,8 +42,17 @@ _WORTH_A_WARNING = (errno.EACCES, errno.EPERM, errno.ENOTDIR, errno.EEXIST)
 # Handlers that were closed while an exception was under way, as in a `finally`. It may yet end the process.
 _closed_during_errors: deque[tuple[str, "Tracker"]] = deque(maxlen=16)
 
-# A span's masked name, that name's history, and its line up to `args`.
-SpanLabel = tuple[str, list[int], bytes]
+
+@dataclass(slots=True)
+class SpanHistory:
+    """What a process knows of its spans of one name."""
+
+    name: str  # without secrets
+    order: int  # how many other names the process had entered before this one
+    longest: int = -1  # in microseconds; -1 until a span has ended
+
+
+SpanLabel = tuple[SpanHistory, bytes]  # the bytes are a span's line up to `args`
 
 
 class Handler(Protocol):
@@ -81,9 +91,8 @@ class Tracker:
         self.takes_spans = False  # whether `open_for_spans` has been called for the open file
         self.takes_all_spans = False  # and no span needs a check of the rank, or for a second handler
         self.context: dict[str, Any] = {}  # the handler's context and static fields that need no record
-        self.span_history: dict[str, list[int]] = {}  # by name: the longest duration, and the order
+        self.span_history: dict[str, SpanHistory] = {}  # by name
         self.span_labels: dict[tuple[object, ...], SpanLabel] = {}  # by name, track, task and thread
-        self.span_step = 0, 0  # the last that a span had, and that span's start
         self.unwinding = errors.Unwinding()
 
         self._is_closed = False
@@ -294,10 +303,6 @@ def is_importing_main() -> bool:
     """Whether this is a spawned child that is running its parent's main module again, before its own work."""
     process = sys.modules["multiprocessing"].current_process()  # the first handler has imported that module
     return getattr(process, "_inheriting", False)
-
-
-def as_step(value: Any) -> int | float | None:
-    return value if type(value) in (int, float) and abs(value) < 2**63 else None
 
 
 def _step_in(entry: Entry) -> int | float | None:
