@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from loghandlers.records.rows import ORDER, WAS_MAPPING, as_plain_data, extra_for
 from loghandlers.records.values import Row, text_keys
-from loghandlers.spans import Span, is_compiling, log_from
+from loghandlers.spans import Span, is_compiling
 
 _STANDARD = (logging.Logger, logging.RootLogger)  # a subclass may have its own way to log
 _OPTIONS = frozenset({"exc_info", "extra", "stack_info", "stacklevel"})  # of a log call in `logging`
@@ -84,7 +84,13 @@ class RowLogger(logging.LoggerAdapter[logging.Logger]):
         msg, _ = self.process(msg, kwargs)
         caller = sys._getframe(1).f_back
         if len(kwargs) == 1 and type(logger) in _STANDARD and caller and caller.f_globals is not _LOGGING:
-            log_from(caller, logger, level, msg, args, kwargs["extra"])
+            code = caller.f_code  # which spares `logging` its search for the caller
+            record = logger.makeRecord(
+                logger.name, level, code.co_filename, caller.f_lineno, msg, args, None, code.co_name
+            )
+            if extra := kwargs["extra"]:  # it is from `extra_for`, so its keys need no check
+                record.__dict__.update(extra)
+            logger.handle(record)
         else:
             kwargs["stacklevel"] = kwargs.get("stacklevel", 1) + 2  # past this method and its caller
             logger.log(level, msg, *args, **kwargs)

@@ -9,11 +9,12 @@ import time
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from threading import get_ident
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any, Self, TypeVar, cast
 
 from loghandlers.records.events import TASK_LANE
 from loghandlers.records.rows import TRACE_EVENT, extra_for
+from loghandlers.records.span_records import current_task, span_record
 from loghandlers.records.values import Row
 from loghandlers.status.entered import Entered, enter, mark_as_ending, remove, trackers_for
 
@@ -53,7 +54,7 @@ class Span:
         if not logger.isEnabledFor(self._level):
             self._entries.append((get_ident(), None, None, []))
             return self
-        owner = self if self._own_lane else _current_task() if "asyncio" in sys.modules else None
+        owner = self if self._own_lane else current_task() if "asyncio" in sys.modules else None
         task = None if owner is None else f"task {_open_lane(owner)}"
         trackers = trackers_for(logger, self._level)
         start = time.time_ns() // 1000
@@ -82,8 +83,10 @@ class Span:
         try:
             extra = extra_for(self._row.copy() if error is None else {**self._row, "error": error})
             extra[TRACE_EVENT] = event
+            record = span_record(sys._getframe(1), self._logger, self._level, self._name)
+            record.__dict__.update(extra)
             mark_as_ending(stored, end)
-            log_from(sys._getframe(1), self._logger, self._level, self._name, (), extra)
+            self._logger.handle(record)
         finally:
             remove(stored, start, duration, error)
 
@@ -143,7 +146,7 @@ class Span:
 
     def _pop_entry(self) -> _Entry:
         """Remove and return the caller's entry. Threads or tasks may share this span."""
-        ours, entries = (get_ident(), _current_task()), self._entries[::-1]
+        ours, entries = (get_ident(), current_task()), self._entries[::-1]
         entry = next((entry for entry in entries if entry[:2] == ours), entries[0])
         self._entries.remove(entry)
         return entry
@@ -155,19 +158,6 @@ def cancel(span: Span) -> None:
     if owner is not None:
         _close_lane(owner)
     remove(stored, start or 0, -1, None)
-
-
-def log_from(
-    caller: FrameType, logger: logging.Logger, level: int, message: object, args: Any, extra: Row | None
-) -> None:
-    """Log without the search for the caller. `extra` is from `extra_for`, so its keys need no check."""
-    code = caller.f_code
-    record = logger.makeRecord(
-        logger.name, level, code.co_filename, caller.f_lineno, message, args, None, code.co_name
-    )
-    if extra:
-        record.__dict__.update(extra)
-    logger.handle(record)
 
 
 def is_compiling() -> bool:
@@ -183,12 +173,6 @@ def _first_step(generator: AsyncGenerator[Any, Any]) -> Any:
         return generator.asend(None)
     finally:
         sys.set_asyncgen_hooks(*hooks)
-
-
-def _current_task() -> object:
-    asyncio = sys.modules.get("asyncio")  # a program that has not imported it has no tasks
-    find_loop = getattr(asyncio, "_get_running_loop", None)
-    return asyncio.current_task() if asyncio and find_loop and find_loop() else None
 
 
 def _open_lane(owner: object) -> int:
