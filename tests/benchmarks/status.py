@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import statistics
 import subprocess
@@ -12,73 +13,84 @@ from contextlib import ExitStack
 from loghandlers.cli.main import main
 from tests.audit import trace_events
 from tests.benchmarks.audits import require
+from tests.benchmarks.contenders import make_row
+from tests.benchmarks.rates import BATCHED
 from tests.benchmarks.report import not_run, table
 from tests.benchmarks.rounds import interleaved, temporary
 from tests.children import ROOT, Child
 from tests.status.jobs import die, train
 
-# For each line on stdin, this makes a window of calls, and prints the microseconds of CPU for one.
+# For each line on stdin, this logs the rows in that line, and prints the microseconds of CPU for one.
 _WRITER = """
-import gc, logging, sys, time
-checkout, variant, call, count, path = sys.argv[1:]
+import gc, json, logging, sys, time
+checkout, variant, call, options, path = sys.argv[1:]
 sys.path.insert(0, checkout)
 import loghandlers
 kind = loghandlers.TraceEventHandler if call == "span" else loghandlers.CSVRowHandler
 kind._has_status = variant == "on"
-logging.basicConfig(level="INFO", handlers=[kind(path)])
+logging.basicConfig(level="INFO", handlers=[kind(path, **json.loads(options))])
 log = loghandlers.getLogger()
-def span(step):
-    with log.span("step", step=step):
+def span(row):
+    with log.span("step", **row):
         pass
-def row(step):
-    log.info("step", extra={"step": step, "loss": 0.25, "lr": 0.001})
+def record(row):
+    log.logger.info("step", extra=row)
 work = globals()[call]
 gc.freeze()
-for _ in sys.stdin:
+for rows in map(json.loads, sys.stdin):
     began = time.process_time()
-    for step in range(int(count)):
-        work(step)
-    print((time.process_time() - began) / int(count) * 1e6, flush=True)
+    for row in rows:
+        work(row)
+    print((time.process_time() - began) / len(rows) * 1e6, flush=True)
 """
-_WINDOW, _WARM_UP = 200, 2
+_WINDOW, _WINDOWS, _WARM_UP = 256, 12, 2
 
 
 def cost_of_a_call(scale, release=None):
+    """Processes of the same code differ by a few percent, so each round has new ones."""
     checkouts = {"on": ROOT, "off": ROOT} | ({"release": release} if release else {})
+    steps, full = [{"step": n} for n in range(_WINDOW)], [make_row(0, n) for n in range(_WINDOW)]
+    cases = {
+        "A span with 8 fields": ("span", full, {}),
+        "A span with a step": ("span", steps, {}),
+        "A span with 8 fields, in a batch": ("span", full, BATCHED),
+        "A plain record": ("record", full, {}),
+    }
     rows = []
-    for label, call in ("An empty span", "span"), ("A row", "row"):
-        costs = _windows(checkouts, call, 12 * scale.rounds)
-        ratios = (
-            statistics.median(ours / theirs for ours, theirs in zip(costs["on"], costs[other], strict=True))
-            for other in list(checkouts)[1:]
-        )
-        rows.append([label, f"{statistics.median(costs['on']):.1f}", *(f"{ratio:.2f}" for ratio in ratios)])
+    for label, case in cases.items():
+        windows = [window for _ in range(3 * scale.rounds) for window in _windows(checkouts, *case)]
+        cost = statistics.median(window["on"] for window in windows)
+        others = list(checkouts)[1:]
+        ratios = (statistics.median(window["on"] / window[other] for window in windows) for other in others)
+        rows.append([label, f"{cost:.1f}", *(f"{ratio:.2f}" for ratio in ratios)])
     header = ["Call", "Microseconds of CPU", "Against no status", "Against the release"]
-    table("The median of adjacent windows.", header[: len(rows[0])], rows)
+    table(f"The median of {len(windows)} adjacent windows.", header[: len(rows[0])], rows)
     if not release:
         not_run("The comparison with the release", "give --release the path of a checkout")
 
 
-def _windows(checkouts, call, rounds):
+def _windows(checkouts, call, rows, options):
+    """For each window, the cost of a call in each variant."""
+
     def window(variant):
-        print(file=writers[variant].stdin, flush=True)
+        print(json.dumps(rows), file=writers[variant].stdin, flush=True)
         return float(writers[variant].stdout.readline())
 
     with ExitStack() as stack:
         writers, paths = {}, {}
         for variant, checkout in checkouts.items():
             paths[variant] = stack.enter_context(temporary()) / ("log.json" if call == "span" else "log.csv")
-            arguments = map(str, [checkout, variant, call, _WINDOW, paths[variant]])
+            arguments = map(str, [checkout, variant, call, json.dumps(options), paths[variant]])
             command = [sys.executable, "-P", "-c", _WRITER, *arguments]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             writers[variant] = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
-        costs = interleaved(writers, window, _WARM_UP + rounds)
+        costs = interleaved(writers, window, _WARM_UP + _WINDOWS)
         for variant, writer in writers.items():
             writer.communicate()
             path = paths[variant]
             found = len(trace_events(path)) if call == "span" else path.read_text().count("\n") - 1
-            require(found == (_WARM_UP + rounds) * _WINDOW, f"{variant} has lost records")
-    return {variant: values[_WARM_UP:] for variant, values in costs.items()}
+            require(found == (_WARM_UP + _WINDOWS) * _WINDOW, f"{variant} has lost records")
+    return [dict(zip(costs, each, strict=True)) for each in zip(*costs.values(), strict=True)][_WARM_UP:]
 
 
 def many_processes(scale):
