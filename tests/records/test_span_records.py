@@ -34,7 +34,8 @@ def assert_alike(**arguments):
 
 
 @pytest.fixture(autouse=True)
-def after_a_first_record():
+def after_a_first_record(monkeypatch):
+    monkeypatch.setattr(logging, "_logRecordFactory", logging.LogRecord)  # `contextualize` leaves its own
     span_records._first_records.clear()
     both_records()
 
