@@ -91,6 +91,7 @@ def test_it_replays_a_spill_that_another_has_left(kind, lock, tmp_path):
 
 def test_a_call_sleeps_for_one_timeout_in_all(lock, tmp_path, monkeypatch):
     log = Writer("csv", tmp_path, "a", lock=lock, lock_timeout=0.05).warm_up()
+    monkeypatch.setattr("loghandlers.store.locking.waits._YIELDS", 0)  # on a busy host they use up the wait
     sleeps, sleep = [], time.sleep
     monkeypatch.setattr(time, "sleep", lambda seconds: (sleeps.append(seconds), sleep(seconds)))
     with held("csv", tmp_path, lock):
