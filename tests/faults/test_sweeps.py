@@ -23,6 +23,7 @@ from tests.faults.inject import EIO, ENOSPC, FULL, KILL, KILLS, SHORT, SHORT_KIL
 from tests.faults.logs import LOCKS, Writer, held, ids, litter, paths_of, shown, stored
 
 EVERYTHING = os.environ.get("LOGHANDLERS_SWEEP") == "all"
+pytestmark = pytest.mark.timeout(3600 if EVERYTHING else 300)
 
 
 @dataclass
@@ -289,7 +290,6 @@ def sweep_recovery(scene, kind, lock, first, fault, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("wreck", WRECKS, ids=lambda wreck: f"{wreck[0]}-{wreck[1]}")
-@pytest.mark.timeout(3600 if EVERYTHING else 300)
 def test_the_recovery_may_be_killed_or_fail_too(wreck, tmp_path):
     name, kind, first_fault, call = wreck
     scene, folder = SCENES[name], tmp_path / "run"
@@ -303,7 +303,6 @@ def test_the_recovery_may_be_killed_or_fail_too(wreck, tmp_path):
 
 
 @pytest.mark.skipif(not EVERYTHING, reason="it takes an hour or more; set LOGHANDLERS_SWEEP=all")
-@pytest.mark.timeout(3600)
 @pytest.mark.parametrize(("scene", "fault", "kind", "lock"), list(cases(KILLS))[: None if EVERYTHING else 1])
 def test_any_kill_may_be_followed_by_any_other(scene, fault, kind, lock, tmp_path):
     for first in first_kills(scene, kind, lock, fault, tmp_path / "run"):
