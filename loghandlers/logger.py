@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from typing import Any, cast
 
 from loghandlers.records.rows import ORDER, WAS_MAPPING, as_plain_data, extra_for
+from loghandlers.records.span_records import new_record
 from loghandlers.records.values import Row, text_keys
 from loghandlers.spans import Span, is_compiling
 
@@ -84,10 +85,7 @@ class RowLogger(logging.LoggerAdapter[logging.Logger]):
         msg, _ = self.process(msg, kwargs)
         caller = sys._getframe(1).f_back
         if len(kwargs) == 1 and type(logger) in _STANDARD and caller and caller.f_globals is not _LOGGING:
-            code = caller.f_code  # which spares `logging` its search for the caller
-            record = logger.makeRecord(
-                logger.name, level, code.co_filename, caller.f_lineno, msg, args, None, code.co_name
-            )
+            record = new_record(caller, logger, level, msg, args)
             if extra := kwargs["extra"]:  # it is from `extra_for`, so its keys need no check
                 record.__dict__.update(extra)
             logger.handle(record)

@@ -34,7 +34,7 @@ def span_record(caller: FrameType, logger: logging.Logger, level: int, name: Any
         or logging.getLogRecordFactory() is not logging.LogRecord
         or ("asyncio" in sys.modules and current_task())  # from Python 3.12 on, a record names its task
     ):
-        return _new_record(caller, logger, level, name)
+        return new_record(caller, logger, level, name)
 
     multiprocessing = sys.modules.get("multiprocessing")
     key = (
@@ -52,7 +52,7 @@ def span_record(caller: FrameType, logger: logging.Logger, level: int, name: Any
         attributes["relativeCreated"] += (now - first["created"]) * 1000
         return record
 
-    record = _new_record(caller, logger, level, name)
+    record = new_record(caller, logger, level, name)
     if STANDARD.issuperset(vars(record)):  # any other attribute may differ from call to call
         if len(_first_records) >= _MOST_KEPT:
             _first_records.clear()
@@ -60,9 +60,12 @@ def span_record(caller: FrameType, logger: logging.Logger, level: int, name: Any
     return record
 
 
-def _new_record(caller: FrameType, logger: logging.Logger, level: int, name: Any) -> logging.LogRecord:
+def new_record(
+    caller: FrameType, logger: logging.Logger, level: int, message: object, args: Any = ()
+) -> logging.LogRecord:
+    """Make the record of a call in the frame `caller`, which spares `logging` its search for that frame."""
     code, line = caller.f_code, caller.f_lineno
-    return logger.makeRecord(logger.name, level, code.co_filename, line, name, (), None, code.co_name)
+    return logger.makeRecord(logger.name, level, code.co_filename, line, message, args, None, code.co_name)
 
 
 def current_task() -> object:
