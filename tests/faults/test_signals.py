@@ -220,9 +220,7 @@ def test_four_writers_also_log_from_a_signal_every_2_ms(tmp_path, run, capfd):
                 log(handler, f"{name} alarm", [alarms])
                 alarms, is_in_alarm = alarms + 1, False
 
-        # On a busy host the alarms can leave the lock's holder almost no time, for many seconds.
-        handler = audit.make_handler(kind, tmp_path, lock_timeout=120)
-        records, alarms, is_in_alarm = 0, 0, False
+        handler, records, alarms, is_in_alarm = audit.make_handler(kind, tmp_path), 0, 0, False
         signal.signal(signal.SIGALRM, on_alarm)
         signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
         while alarms < 1500:
