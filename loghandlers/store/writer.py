@@ -65,7 +65,6 @@ class Writer:
         self._backlog = Backlog(log)
         self._cleaner = Cleaner(paths, format, options, _as_writer)
         self._interval = min(options.flush_interval, MOST_SECONDS)
-        self._unstored: list[Entry] = []  # Signal handlers put records here if the batch refuses them.
         self._mutex = threading.Lock()
         self._flush_timer = Timer(self.flush)
         self._age_timer = Timer(self._rotate_if_old)
@@ -77,20 +76,19 @@ class Writer:
 
     @property
     def pending(self) -> int:
-        return len(self._unstored) + self._backlog.pending
+        return self._backlog.pending
 
     def write(self, entry: Entry, at_once: bool) -> None:
         """Store the entry: in the log if `at_once`, and else in the batch, for `flush_interval`."""
         thread = get_ident()
         if thread in _writing:  # The interrupted call holds the locks, and may never continue.
-            if self._unstored or self._backlog.write_ahead(entry, is_reentrant=True) is None:
-                self._unstored.append(entry)
+            self._backlog.keep_without_waiting(entry)
             self._flush_timer.set(self._interval or _REENTRANT_SECONDS)
             return
         try:
             _writing.add(thread)
             entries = [entry]
-            if not (at_once or self._unstored) and (is_full := self._backlog.write_ahead(entry)) is not None:
+            if not at_once and (is_full := self._backlog.write_ahead(entry)) is not None:
                 if self._flush_timer.is_set or self._flush_timer.set(self._interval):
                     if is_full:
                         self._flush_without_waiting()
@@ -106,7 +104,7 @@ class Writer:
 
     def flush(self) -> None:
         """Try now to write everything that waits."""
-        if self._unstored or self._backlog.is_waiting:
+        if self._backlog.is_waiting:
             self._with_mutex(self._store_waiting, None)
 
     def run(self, work: Callable[[SharedFile], object]) -> None:
@@ -124,8 +122,6 @@ class Writer:
         """Write what waits and the entries to the log, or else spill them. Stored ones leave the list."""
         log, began = self._log, time.monotonic()
         self._is_used = True
-        if self._unstored:
-            self._store_waiting(timeout)
         waited = log.locks.waits.total
         try:
             if began < self._paused_until and may_defer:
@@ -153,11 +149,7 @@ class Writer:
             self._flush_timer.set(pause or _RETRY_SECONDS)
 
     def _store_waiting(self, timeout: float | None) -> None:
-        entries, self._unstored = self._unstored, []
-        try:
-            self._store(entries, False, timeout)
-        finally:
-            self._unstored[:0] = entries
+        self._store([], may_defer=False, timeout=timeout)
 
     def _flush_without_waiting(self) -> None:
         """Write a full batch if the lock is free. If it is not, the batch grows until the timer comes."""
@@ -179,9 +171,8 @@ class Writer:
     def _wait_for_mutex(self, step: Callable[[T], None], argument: T) -> None:
         """Run the step after the other threads. Their time waiting for the lock is part of its timeout."""
         if self._mutex.locked() and sys.is_finalizing():  # A daemon thread has it, and will never run.
-            for entry in self._unstored + (argument if isinstance(argument, list) else []):
-                self._backlog.write_ahead(entry, is_reentrant=True)
-            self._unstored.clear()
+            for entry in argument if isinstance(argument, list) else []:
+                self._backlog.keep_without_waiting(entry)
             return
         waits = self._log.locks.waits
         try:
@@ -243,7 +234,7 @@ class Writer:
         log, backlog = self._log, self._backlog
         short_wait = min(self._options.lock_timeout, _LAST_WAIT_SECONDS)
         has_work = backlog.begin_closing()
-        if self._unstored or backlog.is_waiting:
+        if backlog.is_waiting:
             self._store_waiting(short_wait if log.locks.has_timed_out else None)
         elif has_work:
             with suppress(OSError, ValueError):  # No record of ours waits.

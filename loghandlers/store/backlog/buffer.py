@@ -62,13 +62,19 @@ class Backlog:
                 raise
             return None
 
+    def keep_without_waiting(self, entry: Entry) -> None:
+        """Put the entry in the batch, or else in memory. A signal handler may do this at any point."""
+        if self.write_ahead(entry, is_reentrant=True) is None:
+            self._memory.extend([entry])
+
     def spill(self, entries: list[Entry]) -> None:
         """Put the entries in the batch, or else in memory, and ask the next writer to replay the batch."""
-        self._memory.extend(entries, self._log.drop)
         try:
             try:
                 self._append_all(self._memory.entries)
+                self._append_all(entries)
             finally:
+                self._memory.extend(entries)
                 self._hand_over()
         except OSError as error:
             remedy = "set `spill_directory` to a folder on another disk"
@@ -95,10 +101,11 @@ class Backlog:
     def replay(self) -> None:
         """Write the batches that are due to the log, and then the entries in memory. Needs the lock."""
         own = self._own
+        in_memory = len(self._memory.entries)  # One that comes later may be behind a batch that we miss.
         was_waiting, own.is_waiting = own.is_waiting, False
         try:
             self._replayer.replay(is_last=self._is_closing)
-            self._memory.drain_into(self._log)
+            self._memory.drain_into(self._log, in_memory)
         except BaseException:
             own.is_waiting |= was_waiting
             raise
@@ -156,18 +163,21 @@ class Backlog:
 
     def _append_all(self, entries: list[Entry]) -> None:
         """Move the entries into the batch. Each leaves the list exactly when it is there."""
-        while count := len(entries):
+        while entries:
+            entry = entries[0]
             try:
-                self._own.append(entries[0], self._settings, is_forced=True, is_reentrant=False)
+                self._own.append(entry, self._settings, is_forced=True, is_reentrant=False)
                 del entries[0]
             except BaseException:
-                if len(entries) == count and self._own.holds(entries[0]):
+                if entries and entries[0] is entry and self._own.holds(entry):
                     del entries[0]
                 raise
 
     def _hand_over(self) -> None:
         """Send the batches to the server and free their copies, so that any writer can replay them."""
         for batch in self._own.batches:
+            if not self._own.is_newest(batch):  # It must be left, and so replayed, before any later one.
+                batch.end()
             if count := batch.spill(sync=self._log.options.fsync):
                 self._log.stats.spilled += count
                 self._own.request_replay(batch, has_ended=False)

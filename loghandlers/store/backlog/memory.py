@@ -10,34 +10,29 @@ from loghandlers.formats.base import Entry, Format
 from loghandlers.store.batch_files import dump_entry
 from loghandlers.store.options import StoreOptions
 from loghandlers.store.paths import LogPaths
-from loghandlers.store.shared_file import Refuse, SharedFile
+from loghandlers.store.shared_file import SharedFile
 
 MAX_BYTES = 64 << 20
 _ENTRY_OVERHEAD = 400  # Python needs about this much more for an entry than its JSON takes.
 
 
 class MemoryBuffer:
-    """Holds entries, oldest first. Whoever stores some removes them from the front of `entries`."""
+    """Holds entries, oldest first. Whoever stores some removes them from the front of `entries`.
+
+    A signal handler may call `extend` in the middle of any other method.
+    """
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
         self._sizes: deque[int] = deque()  # Those of the newest entries. `trim` drops the others.
         self._total = 0
 
-    def extend(self, entries: list[Entry], refuse: Refuse) -> None:
-        """Take the entries, and empty the list."""
-        self._forget_stored()
-        taken = []
+    def extend(self, entries: list[Entry]) -> None:
         for entry in entries:
-            try:
-                self._sizes.append(size := len(dump_entry(entry)) + _ENTRY_OVERHEAD)
-            except (TypeError, ValueError) as reason:  # It must not hold up the records behind it.
-                refuse(reason)
-            else:
-                self._total += size
-                taken.append(entry)
-        entries.clear()
-        self.entries += taken
+            size = len(dump_entry(entry)) + _ENTRY_OVERHEAD
+            self.entries.append(entry)
+            self._total += size
+            self._sizes.append(size)
 
     def prepend(self, entries: list[Entry]) -> None:
         self.entries[:0] = entries
@@ -52,17 +47,21 @@ class MemoryBuffer:
             dropped += 1
         return dropped
 
-    def drain_into(self, log: SharedFile) -> None:
-        """Append the entries to the log. The first goes alone, so that a failure costs little."""
-        first, count = self.entries[:1], len(self.entries)
+    def drain_into(self, log: SharedFile, count: int) -> None:
+        """Move so many entries to the log. The first goes alone, so that a failure costs little."""
+        if count:
+            self._move(log, 1)
+            self._move(log, count - 1)
+            self._forget_stored()
+
+    def _move(self, log: SharedFile, count: int) -> None:
+        unwritten = self.entries[:count]
         try:
-            log.append_locked(first)
-            del self.entries[:1]
+            log.append_locked(unwritten)
+            del self.entries[:count]
         except BaseException:
-            if not first and len(self.entries) == count:
-                del self.entries[:1]
+            del self.entries[: count - len(unwritten)]
             raise
-        log.append_locked(self.entries)
 
     def _forget_stored(self) -> None:
         while len(self._sizes) > len(self.entries):
@@ -77,7 +76,7 @@ class MemoryBuffer:
             folder = tempfile.mkdtemp(prefix="loghandlers-")
             path = os.path.join(folder, f"{stem[:100]}-rescued{extension}")
             with closing(SharedFile(LogPaths(path), format, StoreOptions())) as log, log.locked():
-                self.drain_into(log)
+                self.drain_into(log, count)
         except Exception as error:
             warn_once(f"{len(self.entries)} records are in memory, and end with this process ({error})")
         if saved := count - len(self.entries):
