@@ -64,7 +64,7 @@ def enter(
     if len(line) > _ROOM:
         line = _fitting_line(label, row)
     if status := tracker.file:
-        free = status.free_with_step if "step" in row else status.free_without_step
+        free = status.free_without_step if as_step(row.get("step")) is None else status.free_with_step
         try:
             offset = free.pop()
         except IndexError:

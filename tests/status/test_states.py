@@ -131,12 +131,13 @@ def test_each_rank_has_its_own_last_step(tmp_path):
     assert shown(tmp_path, "rank", "step") == [(0, 9), (1, 10), (2, 11)]
 
 
-def test_the_last_spans_step_outlives_it(tmp_path, log_to):
+@pytest.mark.parametrize("no_step", [{}, {"step": None}, {"step": "final"}, {"step": float("nan")}], ids=str)
+def test_the_last_spans_step_outlives_it(tmp_path, log_to, no_step):
     log = log_to(loghandlers.TraceEventHandler(tmp_path / "trace.json"))
     for step in range(300):
         with log.span("step", step=step):
             pass
-    with log.span("save"):
+    with log.span("save", **no_step):
         assert shown(tmp_path, "step", "spans") == [(299, ["save"])]
     assert shown(tmp_path, "step", "spans") == [(299, [])]
 
