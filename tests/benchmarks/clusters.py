@@ -39,27 +39,10 @@ def _rate(checkout, name, hosts, other_files, options, seconds):
         writers = []
         for host in hosts:
             path = Path(os.environ[f"MOUNT_{host}"], name, "log.csv")
-            script = [
-                checkout_writer.__file__,
-                checkout,
-                "CSVRowHandler",
-                path,
-                json.dumps(options),
-                str(seconds),
-            ]
-            command = [
-                "unshare",
-                "-u",
-                "sh",
-                "-c",
-                f'hostname node-{host}; exec "$@"',
-                "-",
-                sys.executable,
-                "-P",
-            ]
-            process = subprocess.Popen(
-                [*command, *script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-            )
+            arguments = checkout, "CSVRowHandler", path, json.dumps(options), "record", "on", str(seconds)
+            on_host = "unshare", "-u", "sh", "-c", f'hostname node-{host}; exec "$@"', "-"
+            command = [*on_host, sys.executable, "-P", checkout_writer.__file__, *arguments]
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
             writers.append(stack.enter_context(process))
         for number, writer in enumerate(writers):
             print(json.dumps(make_row(number, 0)), file=writer.stdin, flush=True)

@@ -2,95 +2,41 @@
 
 import contextlib
 import io
-import json
 import os
-import statistics
-import subprocess
-import sys
 import time
-from contextlib import ExitStack
 
 from loghandlers.cli.main import main
-from tests.audit import trace_events
 from tests.benchmarks.audits import require
 from tests.benchmarks.contenders import make_row
 from tests.benchmarks.rates import BATCHED
 from tests.benchmarks.report import not_run, table
 from tests.benchmarks.rounds import interleaved, temporary
+from tests.benchmarks.windows import adjacent_windows, median_cost, median_ratio
 from tests.children import ROOT, Child
 from tests.status.jobs import die, train
 
-# For each line on stdin, this logs the rows in that line, and prints the microseconds of CPU for one.
-_WRITER = """
-import gc, json, logging, sys, time
-checkout, variant, call, options, path = sys.argv[1:]
-sys.path.insert(0, checkout)
-import loghandlers
-kind = loghandlers.TraceEventHandler if call == "span" else loghandlers.CSVRowHandler
-kind._has_status = variant == "on"
-logging.basicConfig(level="INFO", handlers=[kind(path, **json.loads(options))])
-log = loghandlers.getLogger()
-def span(row):
-    with log.span("step", **row):
-        pass
-def record(row):
-    log.logger.info("step", extra=row)
-work = globals()[call]
-gc.freeze()
-for rows in map(json.loads, sys.stdin):
-    began = time.process_time()
-    for row in rows:
-        work(row)
-    print((time.process_time() - began) / len(rows) * 1e6, flush=True)
-"""
-_WINDOW, _WINDOWS, _WARM_UP = 256, 12, 2
-
 
 def cost_of_a_call(scale, release=None):
-    """Processes of the same code differ by a few percent, so each round has new ones."""
-    checkouts = {"on": ROOT, "off": ROOT} | ({"release": release} if release else {})
-    steps, full = [{"step": n} for n in range(_WINDOW)], [make_row(0, n) for n in range(_WINDOW)]
+    variants = {"on": (ROOT, "on"), "off": (ROOT, "off")} | ({"release": (release, "on")} if release else {})
     cases = {
-        "A span with 8 fields": ("span", full, {}),
-        "A span with a step": ("span", steps, {}),
-        "A span with 8 fields, in a batch": ("span", full, BATCHED),
-        "A plain record": ("record", full, {}),
+        "A span with 8 fields": ("trace", {}, "span", make_row),
+        "A span with a step and 2 fields": ("trace", {}, "span", _row_with_step),
+        "A span with 8 fields, in a batch": ("trace", BATCHED, "span", make_row),
+        "A plain record": ("csv", {}, "record", make_row),
     }
     rows = []
-    for label, case in cases.items():
-        windows = [window for _ in range(3 * scale.rounds) for window in _windows(checkouts, *case)]
-        cost = statistics.median(window["on"] for window in windows)
-        others = list(checkouts)[1:]
-        ratios = (statistics.median(window["on"] / window[other] for window in windows) for other in others)
-        rows.append([label, f"{cost:.1f}", *(f"{ratio:.2f}" for ratio in ratios)])
+    for label, (kind, options, call, row_maker) in cases.items():
+        windows = adjacent_windows(variants, kind, options, 3 * scale.rounds, call, row_maker)
+        ratios = (f"{median_ratio(windows, 'on', other):.2f}" for other in list(variants)[1:])
+        rows.append([label, f"{median_cost(windows, 'on'):.1f}", *ratios])
     header = ["Call", "Microseconds of CPU", "Against no status", "Against the release"]
     table(f"The median of {len(windows)} adjacent windows.", header[: len(rows[0])], rows)
     if not release:
         not_run("The comparison with the release", "give --release the path of a checkout")
 
 
-def _windows(checkouts, call, rows, options):
-    """For each window, the cost of a call in each variant."""
-
-    def window(variant):
-        print(json.dumps(rows), file=writers[variant].stdin, flush=True)
-        return float(writers[variant].stdout.readline())
-
-    with ExitStack() as stack:
-        writers, paths = {}, {}
-        for variant, checkout in checkouts.items():
-            paths[variant] = stack.enter_context(temporary()) / ("log.json" if call == "span" else "log.csv")
-            arguments = map(str, [checkout, variant, call, json.dumps(options), paths[variant]])
-            command = [sys.executable, "-P", "-c", _WRITER, *arguments]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            writers[variant] = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
-        costs = interleaved(writers, window, _WARM_UP + _WINDOWS)
-        for variant, writer in writers.items():
-            writer.communicate()
-            path = paths[variant]
-            found = len(trace_events(path)) if call == "span" else path.read_text().count("\n") - 1
-            require(found == (_WARM_UP + _WINDOWS) * _WINDOW, f"{variant} has lost records")
-    return [dict(zip(costs, each, strict=True)) for each in zip(*costs.values(), strict=True)][_WARM_UP:]
+def _row_with_step(writer, n):
+    return {"step": n, "writer": writer, "n": n}
 
 
 def many_processes(scale):
