@@ -9,13 +9,15 @@ from functools import partial
 
 import pytest
 
+from loghandlers.cli.main import main
 from loghandlers.fs.kept import KeptDescriptor
 from loghandlers.store import writer
 from loghandlers.store.backlog import own
+from loghandlers.store.backlog.copying import Copier
 from loghandlers.store.locking.lockset import Locks
 from loghandlers.store.open_file import OpenFile
 from tests import audit
-from tests.children import Child, before_next_call, in_child
+from tests.children import Child, before_next_call, in_child, stop_self
 from tests.contention import assert_rows, log, write
 from tests.faults.logs import held
 from tests.faults.test_signals import interrupted
@@ -103,3 +105,24 @@ def test_a_batch_that_a_signal_handler_passed_over_is_replayed_before_the_later_
 
     in_child(work)
     assert_rows("jsonl", tmp_path, main=4, signal=1)
+
+
+def test_another_process_keeps_the_order_of_an_append_that_a_signal_handler_overtook(tmp_path):
+    def repair_and_stop_between_batches():
+        before_next_call(Copier, "copy", lambda: before_next_call(Copier, "copy", stop_self))
+        main(["check", "--repair", str(audit.path_of("jsonl", tmp_path))])
+
+    def work():
+        def on_signal():
+            log(handler, "signal", [0])
+            repairs.append(Child(repair_and_stop_between_batches).wait_until_stopped())
+
+        handler, repairs = audit.make_handler("jsonl", tmp_path, flush_interval=600), []
+        log(handler, "main", [0])
+        before_next_call(KeptDescriptor, "write", on_signal)
+        log(handler, "main", [1, 2])
+        repairs[0].resume().result()
+        handler.close()
+
+    in_child(work)
+    assert_rows("jsonl", tmp_path, main=3, signal=1)

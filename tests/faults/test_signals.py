@@ -210,8 +210,9 @@ def test_the_first_record_may_come_as_the_interpreter_ends(tmp_path, kind, flush
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("run", range(50 if os.environ.get("LOGHANDLERS_SWEEP") == "all" else 4))
-def test_four_writers_also_log_from_a_signal_every_2_ms(tmp_path, run, capfd):
+@pytest.mark.parametrize("lock_timeout", [0, 600], ids=["spilling", "waiting"])
+@pytest.mark.parametrize("run", range(24 if os.environ.get("LOGHANDLERS_SWEEP") == "all" else 4))
+def test_four_writers_also_log_from_a_signal_every_2_ms(tmp_path, run, lock_timeout, capfd):
     def log_under_alarms(name):
         def on_alarm(*_):
             nonlocal alarms, is_in_alarm
@@ -220,10 +221,11 @@ def test_four_writers_also_log_from_a_signal_every_2_ms(tmp_path, run, capfd):
                 log(handler, f"{name} alarm", [alarms])
                 alarms, is_in_alarm = alarms + 1, False
 
-        handler, records, alarms, is_in_alarm = audit.make_handler(kind, tmp_path), 0, 0, False
+        handler = audit.make_handler(kind, tmp_path, lock_timeout=lock_timeout)
+        records, alarms, is_in_alarm = 0, 0, False
         signal.signal(signal.SIGALRM, on_alarm)
         signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
-        while alarms < 1500:
+        while alarms < (1500 if lock_timeout else 300):
             log(handler, name, range(records, records + 10))
             records += 10
         signal.setitimer(signal.ITIMER_REAL, 0)
@@ -233,8 +235,14 @@ def test_four_writers_also_log_from_a_signal_every_2_ms(tmp_path, run, capfd):
     kind, counts = KINDS[run % len(KINDS)], {}
     for child in [Child(log_under_alarms, name) for name in "abcd"]:
         counts |= child.result()
+    said = capfd.readouterr().err.splitlines()
+    if not lock_timeout:
+        write(tmp_path, kind, "next", [0])  # which replays what the others have left
+        counts["next"] = 1
+        assert any("lock_timeout" in line for line in said)
+        said = [line for line in said if "lock_timeout" not in line and "left in the spill" not in line]
     assert_rows(kind, tmp_path, **counts)
-    assert capfd.readouterr().err == ""
+    assert said == []
 
 
 @pytest.mark.parametrize("error", [TimeoutError, RuntimeError])

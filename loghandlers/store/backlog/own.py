@@ -67,6 +67,7 @@ class Batch:
         self.began = os.fstat(file.fd).st_mtime
         self.mutex = threading.Lock()
         self.is_open = True  # It takes more records.
+        self.is_followed = False  # A later one may exist.
         self.permissions = permissions
         self.size = self.header_size = size
         self.records: list[tuple[Entry, int]] = []
@@ -200,6 +201,10 @@ class OwnBatches:
                 self.is_waiting = True  # An exception may come just after the record is stored.
                 if (is_due := batch.append(line, entry)) is not None:
                     self.is_waiting = True  # Another thread may have replayed meanwhile.
+                    if batch.is_followed:
+                        # A signal handler began a batch before this record was in. Another process may be
+                        # replaying that one already, so our next record needs a later one.
+                        self._follow(None, settings).end()
                     return is_due
             batch = self._follow(batch, settings)
 
@@ -242,6 +247,8 @@ class OwnBatches:
 
     def _follow(self, ended: Batch | None, settings: BatchSettings) -> Batch:
         """Begin a new batch, unless another thread has just done that."""
+        if ended:
+            ended.is_followed = True
         with nullcontext() if sys.is_finalizing() else self._beginning:  # No other thread runs at exit.
             while self._newest is None or self._newest is ended:
                 self._count += 1
