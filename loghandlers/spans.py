@@ -5,7 +5,6 @@ import inspect
 import itertools
 import logging
 import sys
-import time
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from threading import get_ident
@@ -14,6 +13,7 @@ from typing import Any, Self, TypeVar, cast
 
 from loghandlers.records.events import TASK_LANE
 from loghandlers.records.rows import TRACE_EVENT, extra_for
+from loghandlers.records.span_clock import distinct_time
 from loghandlers.records.span_records import current_task, span_record
 from loghandlers.records.values import Row
 from loghandlers.status.entered import Entered, enter, mark_as_ending, remove, trackers_for
@@ -57,7 +57,7 @@ class Span:
         owner = self if self._own_lane else current_task() if "asyncio" in sys.modules else None
         task = None if owner is None else f"task {_open_lane(owner)}"
         trackers = trackers_for(logger, self._level)
-        start = time.time_ns() // 1000
+        start = distinct_time()
         stored = []
         for tracker in trackers:  # before Python 3.12 a comprehension is a call
             stored.append(enter(tracker, self._name, start, self._row, self._track, task, logger.filters))
@@ -70,7 +70,7 @@ class Span:
         _, owner, start, stored = self._entries.pop() if len(self._entries) == 1 else self._pop_entry()
         if start is None:
             return
-        if (end := time.time_ns() // 1000) < start:  # the clock was set back
+        if (end := distinct_time()) < start:  # the clock was set back
             end = start
         duration = end - start
         event: Row = {"ph": "X", "ts": start, "dur": duration}

@@ -188,6 +188,22 @@ def test_spans_that_began_in_one_tick_of_a_coarse_clock_are_all_kept(tmp_path, m
     assert unfinished(events) == (["a", "b"] if while_leaving else ["a", "b", "c"])
 
 
+def test_a_finished_span_does_not_hide_an_open_one_of_the_same_tick(tmp_path, monkeypatch):
+    def work():
+        log = logger_in(tmp_path)
+        with log.span("first"):
+            pass
+        with log.span("second"):
+            before_next_call(loghandlers.TraceEventHandler, "emit", die)
+
+    monkeypatch.setattr("time.time_ns", lambda: 1_800_000_000 * 10**9)
+    Child(work).wait()
+    loghandlers.check(tmp_path, repair=True)
+    events = audit.trace_events(tmp_path / "trace.json")
+    assert [event["name"] for event in events] == ["first", "second"]
+    assert unfinished(events) == ["second"]
+
+
 def test_a_kill_after_a_flood_of_brief_spans_doubles_none(tmp_path):
     def work():
         log = logger_in(tmp_path)
