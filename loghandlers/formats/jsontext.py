@@ -48,8 +48,8 @@ def name_of_non_finite(number: float) -> str:
 
 
 def _fit_for_orjson(value: Any) -> Any:
-    if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="backslashreplace").decode()
+    if isinstance(value, str):  # a subclass, such as a StrEnum, cannot be a key
+        return value.encode(errors="backslashreplace").decode()
     if isinstance(value, float):
         return value if math.isfinite(value) else name_of_non_finite(value)
     if isinstance(value, int):
