@@ -7,12 +7,11 @@ from collections.abc import Mapping, MutableMapping
 from contextlib import nullcontext
 from typing import Any, cast
 
+from loghandlers.records.calls import STANDARD_LOGGERS, new_record
 from loghandlers.records.rows import ORDER, WAS_MAPPING, as_plain_data, extra_for
-from loghandlers.records.span_records import new_record
 from loghandlers.records.values import Row, text_keys
 from loghandlers.spans import Span, is_compiling
 
-_STANDARD = (logging.Logger, logging.RootLogger)  # a subclass may have its own way to log
 _OPTIONS = frozenset({"exc_info", "extra", "stack_info", "stacklevel"})  # of a log call in `logging`
 _LOGGING = vars(logging)  # a call from there comes through another adapter
 
@@ -84,7 +83,8 @@ class RowLogger(logging.LoggerAdapter[logging.Logger]):
             return
         msg, _ = self.process(msg, kwargs)
         caller = sys._getframe(1).f_back
-        if len(kwargs) == 1 and type(logger) in _STANDARD and caller and caller.f_globals is not _LOGGING:
+        is_standard = len(kwargs) == 1 and type(logger) in STANDARD_LOGGERS
+        if is_standard and caller and caller.f_globals is not _LOGGING:
             record = new_record(caller, logger, level, msg, args)
             if extra := kwargs["extra"]:  # it is from `extra_for`, so its keys need no check
                 record.__dict__.update(extra)

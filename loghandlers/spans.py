@@ -11,10 +11,11 @@ from threading import get_ident
 from types import TracebackType
 from typing import Any, Self, TypeVar, cast
 
-from loghandlers.records.events import TASK_LANE
+from loghandlers.records.calls import current_task, new_record
+from loghandlers.records.events import span_event
 from loghandlers.records.rows import TRACE_EVENT, extra_for
 from loghandlers.records.span_clock import distinct_time
-from loghandlers.records.span_records import current_task, span_record
+from loghandlers.records.span_route import direct_handlers
 from loghandlers.records.values import Row
 from loghandlers.status.entered import Entered, enter, mark_as_ending, remove, trackers_for
 
@@ -73,20 +74,23 @@ class Span:
         if (end := distinct_time()) < start:  # the clock was set back
             end = start
         duration = end - start
-        event: Row = {"ph": "X", "ts": start, "dur": duration}
-        if owner is not None:
-            event[TASK_LANE] = f"task {_close_lane(owner)}"
-        if self._track is not None:
-            event["track"] = self._track
+        task = None if owner is None else f"task {_close_lane(owner)}"
         if kind is GeneratorExit:
             error = None
+        logger, level, name = self._logger, self._level, self._name
+        row = self._row if error is None else {**self._row, "error": error}
         try:
-            extra = extra_for(self._row.copy() if error is None else {**self._row, "error": error})
-            extra[TRACE_EVENT] = event
-            record = span_record(sys._getframe(1), self._logger, self._level, self._name)
-            record.__dict__.update(extra)
-            mark_as_ending(stored, end)
-            self._logger.handle(record)
+            if handlers := direct_handlers(logger, level, name, row):
+                mark_as_ending(stored, end)
+                for handler in handlers:
+                    handler._write_span(logger, level, name, start, duration, row, self._track, task)
+            else:
+                extra = extra_for(row.copy())
+                extra[TRACE_EVENT] = span_event(start, duration, self._track, task)
+                record = new_record(sys._getframe(1), logger, level, name)
+                record.__dict__.update(extra)
+                mark_as_ending(stored, end)
+                logger.handle(record)
         finally:
             remove(stored, start, duration, error)
 

@@ -106,17 +106,9 @@ class SharedHandler(spawn.Inheritable):
                 record = self._prepared(record)
             entry = self._entry(record)
             if entry is not None:
-                writer = self._only_writer or self._writer_for(record.threadName)
-                writer.write(entry, (record.levelno or 0) >= self._at_once_from)
-                status = self._status
-                status.latest = entry, record.created
-                if record.created >= status.due:
-                    status.note_progress()
+                self._write(entry, record.threadName, record.levelno or 0, record.created)
         except Exception as error:
-            self.stats.dropped += 1
-            reason = str(error) if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"
-            cause = None if isinstance(error, RecordRefused) else type(error)
-            self._reporter.warn_once(self.secrets.mask(f"a record was dropped: {reason}"), cause)
+            self._drop(error)
 
     def flush(self) -> None:
         """Try now to write the batch, and whatever else waits."""
@@ -146,6 +138,21 @@ class SharedHandler(spawn.Inheritable):
     def _entry(self, record: logging.LogRecord) -> Entry | None:
         """Return the record as an entry of this handler's format, or None to skip it."""
         raise NotImplementedError
+
+    def _write(self, entry: Entry, thread: str | None, level: int, created: float) -> None:
+        writer = self._only_writer or self._writer_for(thread)
+        writer.write(entry, level >= self._at_once_from)
+        status = self._status
+        status.latest = entry, created
+        if created >= status.due:
+            status.note_progress()
+
+    def _drop(self, error: Exception) -> None:
+        """Count and report a record that cannot be written."""
+        self.stats.dropped += 1
+        reason = str(error) if isinstance(error, RecordRefused) else f"{type(error).__name__}: {error}"
+        cause = None if isinstance(error, RecordRefused) else type(error)
+        self._reporter.warn_once(self.secrets.mask(f"a record was dropped: {reason}"), cause)
 
     def _prepared(self, record: logging.LogRecord) -> logging.LogRecord:
         """Return the record as this handler and its formatter are to see it. The original is not changed."""

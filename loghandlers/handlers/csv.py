@@ -64,9 +64,13 @@ class CSVRowHandler(SharedHandler):
         super().__init__(path, store_options(options), options)
         self._format = CSVFormat(self._reporter, **settings)
         self._takes_messages = "message" in self._context.names
+        self._takes_bare_spans = type(self) is CSVRowHandler  # a subclass may want their records
         if header_now and (self._ranks is None or self._context.process().rank in self._ranks):
             with suppress(OSError, ValueError):  # the first record meets the same error, and warns
                 self._writer_for(threading.current_thread().name).run(SharedFile.write_header)
+
+    def _write_span(self, *span: object) -> None:
+        """Do nothing, since a span is no row."""
 
     def _takes_scope(self, record: logging.LogRecord) -> bool:
         return self._takes_messages or bool(row_of(record))

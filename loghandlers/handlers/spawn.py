@@ -49,9 +49,9 @@ class Inheritance(NamedTuple):
             return earlier._replace(distance=earlier.distance + 1)
         return cls(1, frozenset(h for logger in _loggers() for h in logger.handlers if _forwards(h)))
 
-    def is_duplicate(self, handler: "Inheritable", record: logging.LogRecord) -> bool:
-        """Whether another handler on the record's route will bring it to the same file."""
-        logger: Any = logging.root.manager.loggerDict.get(record.name, logging.root)
+    def is_duplicate(self, handler: "Inheritable", source: logging.LogRecord | logging.Logger) -> bool:
+        """Whether another handler on the route of a record, or a logger, will write to the same file."""
+        logger: Any = logging.root.manager.loggerDict.get(source.name, logging.root)
         on_route = covered = False
         while isinstance(logger, logging.Logger):
             for other in logger.handlers:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from threading import current_thread
 from typing import Any, Unpack
 
 from loghandlers.formats.base import Entry
@@ -26,6 +27,8 @@ class EventHandler(SharedHandler):
     ) -> None:
         self._counters = validate.many("counters", counters, validate.text)
         super().__init__(path, store, options)
+        is_our_class = type(self).__module__.startswith("loghandlers.")  # a subclass may want the records
+        self._takes_bare_spans = is_our_class and self._rows_are_as_logged
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_events": None}
@@ -44,6 +47,30 @@ class EventHandler(SharedHandler):
                 row |= tracebacks_of(record)
             row = plain_row(row, self._reporter) if self._rows_are_as_logged else self._row(record, row)
         return self._events.entry(record, name or record.name, row)
+
+    def _write_span(
+        self,
+        logger: logging.Logger,
+        level: int,
+        name: str,
+        start: int,
+        duration: int,
+        row: Row,
+        track: object,
+        task: str | None,
+    ) -> None:
+        """Do what `emit` does, for a span that needs no record. See `records/span_route.py`."""
+        try:
+            if self._ranks is not None and self._context.process().rank not in self._ranks:
+                return
+            if self._inheritance and self._inheritance.is_duplicate(self, logger):
+                return
+            row = plain_row(row, self._reporter)
+            entry = self._events.span_entry(name or logger.name, start, duration, row, track, task)
+            thread = None if self._only_writer else current_thread().name
+            self._write(entry, thread, level, (start + duration) / 1e6)
+        except Exception as error:
+            self._drop(error)
 
     def _formatted_event(self, record: logging.LogRecord) -> tuple[Row, str]:
         """The event's args and name. A traceback that the formatter has masked is only in the name."""

@@ -49,14 +49,22 @@ class EventMaker:
             end = event["ts"] + event.get("dur", 0)
         lane = self.lanes.lane_of(record, track, task)
         if self._counters and event["ph"] != "C":
-            values = ((key, row.get(key)) for key in self._counters)
-            counters = [
-                {"name": key, "ph": "C", "ts": end, "args": {key: value}}
-                for key, value in values
-                if _is_number(value)
-            ]
-            return make_entry(lane, end, [event, *counters])
+            return make_entry(lane, end, [event, *self._counter_events(row, end)])
         return lane, end, dumps(event)[1:]
+
+    def span_entry(
+        self, name: str, start: int, duration: int, row: Row, track: object, task: str | None
+    ) -> Entry:
+        """Return the entry of a span that this thread has just ended, and that has no record."""
+        event, end = {"name": name, "ph": "X", "ts": start, "dur": duration, "args": row}, start + duration
+        lane = self.lanes.own_lane(_label(track), task)
+        if self._counters:
+            return make_entry(lane, end, [event, *self._counter_events(row, end)])
+        return lane, end, dumps(event)[1:]
+
+    def _counter_events(self, row: Row, time: int) -> list[Row]:
+        keys = [key for key in self._counters if _is_number(row.get(key))]
+        return [{"name": key, "ph": "C", "ts": time, "args": {key: row[key]}} for key in keys]
 
     def _custom_event(
         self, record: logging.LogRecord, name: str, row: Row, given: Any
@@ -102,6 +110,16 @@ class EventMaker:
         event["ts"] = math.floor(start)
         if event["ph"] == "X" or "dur" in event:
             event["dur"] = math.floor(start - event["ts"] + duration)
+
+
+def span_event(start: int, duration: int, track: object, task: str | None) -> Row:
+    """Return the `trace_event` that a span's record carries."""
+    event: Row = {"ph": "X", "ts": start, "dur": duration}
+    if task is not None:
+        event[TASK_LANE] = task
+    if track is not None:
+        event["track"] = track
+    return event
 
 
 def is_plain_span(given: Any) -> bool:

@@ -3,10 +3,11 @@
 import itertools
 import logging
 import os
+from threading import current_thread, get_ident
 
 from loghandlers.formats.trace.writer import Lane
 from loghandlers.records.launchers import ProcessInfoCache
-from loghandlers.records.origins import ORIGIN, sender_of
+from loghandlers.records.origins import ORIGIN, origin, sender_of
 
 _MOST_NAMED_THREADS = 64  # after which a new thread takes over the lane of one that has ended
 _MOST_CACHED = 4096
@@ -31,6 +32,16 @@ class Lanes:
             if len(self._cache) >= _MOST_CACHED:
                 self._cache.clear()
             lane = self._cache[key] = self._new_lane(record, track, task)
+        return lane
+
+    def own_lane(self, track: str | None, task: str | None) -> Lane:
+        """Return the lane of a record that this thread would log now."""
+        key = origin(), get_ident(), current_thread().name, track, task
+        lane = self._cache.get(key)
+        if lane is None:
+            record = logging.LogRecord("", logging.INFO, "", 0, "", (), None)
+            record.__dict__[ORIGIN] = key[0]
+            lane = self._cache[key] = self.lane_of(record, track, task)
         return lane
 
     def _new_lane(self, record: logging.LogRecord, track: str | None, task: str | None) -> Lane:

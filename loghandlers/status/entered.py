@@ -147,8 +147,7 @@ def _new_label(tracker: Tracker, key: tuple[str, str | None, str | None, object]
     mask = tracker.handler.secrets.mask
     name, track = mask(name), None if track is None else mask(track)
     history = tracker.span_history.get(name) or _new_history(tracker, name)
-    record = logging.LogRecord("", logging.INFO, "", 0, "", (), None)
-    thread, lane = tracker.lanes.lane_of(record, None, task).name, tracker.lanes.lane_of(record, track, task)
+    thread, lane = tracker.lanes.own_lane(None, task).name, tracker.lanes.own_lane(track, task)
     text = dumps([name, history.order, thread, list(lane)]).encode()
     if len(text) > _ROOM - _LONGEST_TEXT:  # which leaves room for the step
         lane = lane._replace(group=_cut(lane.group), name=_cut(lane.name))

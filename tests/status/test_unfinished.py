@@ -166,7 +166,7 @@ def test_a_kill_at_each_step_of_copying_them(tmp_path, options):
 
 def test_another_ranks_span_of_the_same_microsecond_is_not_taken_for_it(tmp_path, monkeypatch):
     def die_while_leaving():
-        before_next_call(loghandlers.TraceEventHandler, "emit", die)
+        before_next_call(loghandlers.TraceEventHandler, "_write", die)
 
     monkeypatch.setattr("time.time_ns", lambda: 1_800_000_000 * 10**9)
     write("trace", tmp_path)
@@ -177,8 +177,8 @@ def test_another_ranks_span_of_the_same_microsecond_is_not_taken_for_it(tmp_path
 @pytest.mark.parametrize("while_leaving", [False, True])
 def test_spans_that_began_in_one_tick_of_a_coarse_clock_are_all_kept(tmp_path, monkeypatch, while_leaving):
     def die_after_the_next_event():
-        emit = loghandlers.TraceEventHandler.emit
-        loghandlers.TraceEventHandler.emit = lambda *args: (emit(*args), die())
+        write = loghandlers.TraceEventHandler._write
+        loghandlers.TraceEventHandler._write = lambda *args: (write(*args), die())
 
     monkeypatch.setattr("time.time_ns", lambda: 1_800_000_000 * 10**9)
     Child(spans_in, "trace", tmp_path, "abc", die_after_the_next_event if while_leaving else die).wait()
@@ -194,7 +194,7 @@ def test_a_finished_span_does_not_hide_an_open_one_of_the_same_tick(tmp_path, mo
         with log.span("first"):
             pass
         with log.span("second"):
-            before_next_call(loghandlers.TraceEventHandler, "emit", die)
+            before_next_call(loghandlers.TraceEventHandler, "_write", die)
 
     monkeypatch.setattr("time.time_ns", lambda: 1_800_000_000 * 10**9)
     Child(work).wait()
