@@ -128,8 +128,8 @@ class Play:
 
             outcome = step.run(work, setup=self.victim)
         earlier, rows = self.sure, self.scene.rows
-        if step.fault == EIO and self.scene.spilled and ".batch" in (outcome.call or ""):
-            self.writers_keep_their_turn = False  # Another writer's unreadable batch stops nobody.
+        if self.scene.spilled:
+            self.allow_for_unreadable_batch(step)
         if outcome.killed:
             counts = range(max(outcome.notes, default=0), rows + 1)
         else:
@@ -144,6 +144,11 @@ class Play:
             counts = [rows + (seen is not None)]
         self.settle_on([earlier + ids("victim", count) for count in counts])
         return outcome
+
+    def allow_for_unreadable_batch(self, step):
+        """Another writer's unreadable batch stops nobody. Each writer's records keep their order."""
+        if step.fault == EIO and ".batch" in (step.outcome.call or ""):
+            self.writers_keep_their_turn = False
 
     def settle_on(self, possible):
         seen = shown(self.kind, self.folder)
@@ -252,6 +257,7 @@ def recover_under_fault(play, step):
         writer.handler.flush()
 
     killed = step.run(work, setup=lambda: play.writer("second")).killed
+    play.allow_for_unreadable_batch(step)
     play.settle_on([play.sure] * killed + [[*play.sure, "second0"]])
 
 
