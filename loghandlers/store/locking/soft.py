@@ -12,6 +12,7 @@ from loghandlers.store.paths import LogPaths, temporary_path
 
 _TOUCH_SECONDS = 10.0  # Our marker's time may get this old.
 _TRUST_SECONDS = 0.02  # For this long we believe that we hold the marker, or that its holder lives.
+_GUARD_SECONDS = 1.0  # A waiter looks for stale guards this often.
 _CLOCK_SLACK_SECONDS = 5.0
 _CONTENT = re.compile(rb"(\d{1,10})\n([^\n]+)\n(?:[^\n]*\n?)?")
 
@@ -74,7 +75,7 @@ class SoftLock:
         self._template = ""
         self._inode = 0  # That of the template, and so of our marker.
         self._seen = 0, 0  # The inode and time of the marker that we last waited for.
-        self._touched = self._inspected = self._confirmed = float("-inf")
+        self._touched = self._inspected = self._guards_inspected = self._confirmed = float("-inf")
         self._may_hold = False  # It is set before linking, so that no interruption leaks the marker.
 
     def try_acquire(self) -> bool:
@@ -147,7 +148,20 @@ class SoftLock:
         if now - self._inspected < _TRUST_SECONDS:
             return False
         self._inspected = now
-        return self._replace_stale(self.path, now)
+        if self._replace_stale(self.path, now):
+            return True
+        if now - self._guards_inspected > _GUARD_SECONDS:
+            self._guards_inspected = now
+            self._remove_stale_guards(now)
+        return False
+
+    def _remove_stale_guards(self, now: float) -> None:
+        """Another host cannot tell that a guard of ours is stale, and may need it to replace its marker."""
+        guard = self._paths.hidden("guard")
+        while self._read(guard):
+            if self._replace_stale(guard, now):
+                self._folder.remove(guard)
+            guard += "+"
 
     def _replace_stale(self, path: str, now: float) -> bool:
         """Replace the marker at `path` if it is stale.

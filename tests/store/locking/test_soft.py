@@ -220,6 +220,32 @@ def test_one_killed_while_clearing_blocks_nobody(marker):
     assert lock_for(marker).try_acquire()
 
 
+@pytest.mark.parametrize("guards_of", ["b", "ab", "bab"])
+def test_a_guard_that_one_host_has_left_does_not_keep_another_from_its_dead_marker(
+    marker, guards_of, monkeypatch
+):
+    """Only host a knows that the marker is stale, and only a guard's own host that the guard is."""
+
+    def try_on(host):
+        monkeypatch.setattr(processes, "host", lambda: host)
+        return lock_for(marker).try_acquire()
+
+    marker.write_text(f"{ended_pid()}\na\n")
+    for depth, host in enumerate(guards_of):
+        marker.with_name(".log.csv.guard" + "+" * depth).write_text(f"{ended_pid()}\n{host}\n")
+    assert not try_on("a")
+    assert any(map(try_on, "ba" * len(guards_of)))
+    assert list(marker.parent.glob("*guard*")) == []
+
+
+def test_a_waiter_leaves_the_guard_of_a_live_process(marker):
+    guard = marker.with_name(".log.csv.guard")
+    marker.write_text(f"{ended_pid()}\nelsewhere\n")
+    guard.write_text(f"{os.getppid()}\n{processes.host()}\n")
+    assert not lock_for(marker).try_acquire()
+    assert guard.exists()
+
+
 def test_a_marker_that_another_host_releases_as_we_read_it_is_no_error(marker, monkeypatch):
     def vanish(*_):
         marker.unlink()
@@ -248,5 +274,5 @@ def test_an_old_marker_of_ours_in_a_clients_cache_is_not_the_lock(marker, monkey
     cached = soft.read_marker(folder_at(marker.parent), str(marker))
     ours.release()
     assert theirs.try_acquire()
-    monkeypatch.setattr(soft, "read_marker", lambda folder, path: cached)
+    monkeypatch.setattr(soft, "read_marker", lambda folder, path: cached if path == ours.path else None)
     assert not ours.try_acquire()
