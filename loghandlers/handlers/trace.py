@@ -28,7 +28,7 @@ class EventHandler(SharedHandler):
         self._counters = validate.many("counters", counters, validate.text)
         super().__init__(path, store, options)
         is_our_class = type(self).__module__.startswith("loghandlers.")  # a subclass may want the records
-        self._takes_bare_spans = is_our_class and self._rows_are_as_logged
+        self._takes_bare_spans = is_our_class and not (self._has_secrets or self._context.needs_record)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "_events": None}
@@ -65,7 +65,9 @@ class EventHandler(SharedHandler):
                 return
             if self._inheritance and self._inheritance.is_duplicate(self, logger):
                 return
-            row = plain_row(row, self._reporter)
+            row = plain_row(
+                row if self._context.is_empty else self._context.add_to(row, None), self._reporter
+            )
             entry = self._events.span_entry(name or logger.name, start, duration, row, track, task)
             thread = None if self._only_writer else current_thread().name
             self._write(entry, thread, level, (start + duration) / 1e6)

@@ -52,6 +52,7 @@ class Context:
         self._watched = [name for name in facts if name != "message" and not secrets.excludes(name)]
         self.process = ProcessInfoCache()
         self.is_empty = not (self.names or self._static)
+        self.needs_record = not set(self.names).issubset(_FROM_PROCESS)
 
     def fields(self, record: logging.LogRecord) -> Row:
         """Return the context and static fields of a record."""
@@ -69,9 +70,9 @@ class Context:
         row.update(self._static)
         return row
 
-    def add_to(self, row: Row, record: logging.LogRecord) -> Row:
+    def add_to(self, row: Row, record: logging.LogRecord | None) -> Row:
         """Return a new row that begins with the context and static fields. The row's own keys win."""
-        fields = self.fields(record)
+        fields = self._own_fields() if record is None else self.fields(record)
         merged = {**fields, **row}
         if len(merged) < len(fields) + len(row):
             self.warn_of_replaced(fields, merged)
@@ -87,6 +88,11 @@ class Context:
                     f"a row's own key {name!r} replaces the context column of that name; "
                     "rename the key to keep both"
                 )
+
+    def _own_fields(self) -> Row:
+        """Return the fields of this process, for a context that needs no record."""
+        process = self.process()
+        return {name: getattr(process, name) for name in self.names} | self._static
 
     def _attribute(self, record: logging.LogRecord, name: str) -> Any:
         if name == "asctime" and not hasattr(record, name):

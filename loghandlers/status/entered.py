@@ -130,6 +130,8 @@ def _step_of(row: Row) -> Row:
 
 def _cheap_part(row: Row) -> Row:
     """Keep the scalars. Reading any other value, such as a tensor, may be slow."""
+    if are_scalars(row):
+        return row
     return {key: value for key, value in row.items() if type(value) in SCALARS} | _step_of(row)
 
 

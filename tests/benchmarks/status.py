@@ -23,6 +23,7 @@ def cost_of_a_call(scale, release=None):
         "A span with a step and 2 fields": ("trace", {}, "span", _row_with_step),
         "A span with 8 fields, in a batch": ("trace", BATCHED, "span", make_row),
         "A span with 8 fields and `context`": ("trace", {"context": ["rank"]}, "span", make_row),
+        "A span with 8 fields and `exclude`": ("trace", {"exclude": ["token"]}, "span", make_row),
         "A plain record": ("csv", {}, "record", make_row),
     }
     rows = []

@@ -59,10 +59,21 @@ def without_times(path):
     return events
 
 
-def test_both_routes_write_the_same_trace(log_to, tmp_path):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"context": ["rank", "host", "job", "attempt"], "static_fields": {"step": 0, "sizes": (1, 2)}},
+        {"context": ["rank", "thread"]},
+        {"exclude": ["loss"], "redact": ["gpu"]},
+    ],
+    ids=str,
+)
+def test_both_routes_write_the_same_trace(log_to, tmp_path, monkeypatch, options):
+    monkeypatch.setenv("RANK", "3")
     log = log_to()
     for route in "direct", "record":
-        trace = TraceEventHandler(tmp_path / f"{route}.json", counters=["loss"])
+        trace = TraceEventHandler(tmp_path / f"{route}.json", counters=["loss"], **options)
         trace.setLevel(logging.INFO)
         log_to(trace)
         if route == "record":
