@@ -98,7 +98,7 @@ class SharedHandler(spawn.Inheritable):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            if self._ranks is not None and self._context.process().rank not in self._ranks:
+            if self._ranks is not None and not self._takes_this_rank():
                 return
             if self._inheritance and self._inheritance.is_duplicate(self, record):
                 return
@@ -139,6 +139,9 @@ class SharedHandler(spawn.Inheritable):
         """Return the record as an entry of this handler's format, or None to skip it."""
         raise NotImplementedError
 
+    def _takes_this_rank(self) -> bool:
+        return self._ranks is None or self._context.process().rank in self._ranks
+
     def _write(self, entry: Entry, thread: str | None, level: int, created: float) -> None:
         writer = self._only_writer or self._writer_for(thread)
         writer.write(entry, level >= self._at_once_from)
@@ -169,7 +172,7 @@ class SharedHandler(spawn.Inheritable):
         """Tell whether the values of `contextualize` are added to this record."""
         return True
 
-    def _row(self, record: logging.LogRecord, own: Row, message: str | None = None) -> Row:
+    def _row(self, record: logging.LogRecord | None, own: Row, message: str | None = None) -> Row:
         """Return the record's own row as plain data, with the context and without secrets."""
         if self._rows_are_as_logged:
             return plain_row(own, self._reporter)

@@ -65,7 +65,7 @@ class CSVRowHandler(SharedHandler):
         self._format = CSVFormat(self._reporter, **settings)
         self._takes_messages = "message" in self._context.names
         self._takes_bare_spans = type(self) is CSVRowHandler  # a subclass may want their records
-        if header_now and (self._ranks is None or self._context.process().rank in self._ranks):
+        if header_now and self._takes_this_rank():
             with suppress(OSError, ValueError):  # the first record meets the same error, and warns
                 self._writer_for(threading.current_thread().name).run(SharedFile.write_header)
 

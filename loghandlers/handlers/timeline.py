@@ -102,8 +102,7 @@ class RotatingTimelineHandler(EventHandler):
         from loghandlers.following.thread import Following
 
         with self.lock or nullcontext():
-            is_our_rank = self._ranks is None or self._context.process().rank in self._ranks
-            if not self._following and is_our_rank:
+            if not self._following and self._takes_this_rank():
                 writer = super()._writer_for(threading.current_thread().name)
                 self._following = Following(self._follow, writer, self._store)
                 with suppress(RuntimeError):  # the interpreter is ending

@@ -61,16 +61,13 @@ class EventHandler(SharedHandler):
     ) -> None:
         """Do what `emit` does, for a span that needs no record. See `records/span_route.py`."""
         try:
-            if self._ranks is not None and self._context.process().rank not in self._ranks:
+            if not self._takes_this_rank():
                 return
             if self._inheritance and self._inheritance.is_duplicate(self, logger):
                 return
-            row = plain_row(
-                row if self._context.is_empty else self._context.add_to(row, None), self._reporter
-            )
+            row = self._row(None, row)
             entry = self._events.span_entry(name or logger.name, start, duration, row, track, task)
-            thread = None if self._only_writer else current_thread().name
-            self._write(entry, thread, level, (start + duration) / 1e6)
+            self._write(entry, current_thread().name, level, (start + duration) / 1e6)
         except Exception as error:
             self._drop(error)
 

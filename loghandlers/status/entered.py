@@ -112,7 +112,7 @@ def _give_up(tracker: Tracker, status: StatusFile | None, error: OSError) -> Non
 def _takes(tracker: Tracker, logger: logging.Logger) -> bool:
     """Whether the handler will write this logger's spans, and has its status file open."""
     handler = tracker.handler
-    if handler._ranks is not None and not tracker.takes_this_rank():
+    if not handler._takes_this_rank():
         return False
     if handler._inheritance and handler._inheritance.is_duplicate(handler, logger):
         return False

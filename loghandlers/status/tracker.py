@@ -69,6 +69,7 @@ class Handler(Protocol):
     _ranks: frozenset[int] | None
     _inheritance: Any
 
+    def _takes_this_rank(self) -> bool: ...
     def _writer_for(self, thread: str | None) -> Writer: ...
     def _new_writer(self, path: str) -> Writer: ...
 
@@ -157,15 +158,11 @@ class Tracker:
         """Open the file before a child is started, so that the child can tell that it is a worker."""
         folder = os.path.dirname(self.handler._label)
         has_folder = os.path.isdir(folder.removesuffix(f"{os.sep}framework"))  # so it has no placeholder
-        if self.is_on and has_folder and not self._is_closed and self.takes_this_rank():
+        if self.is_on and has_folder and not self._is_closed and self.handler._takes_this_rank():
             try:
                 self.open()
             except OSError as error:
                 self.give_up(error)
-
-    def takes_this_rank(self) -> bool:
-        ranks = self.handler._ranks
-        return ranks is None or self.handler._context.process().rank in ranks
 
     def close(self, error: BaseException | None = None) -> None:
         """Store that the handler is closed, by `error` if one is given. A later record opens it again."""
